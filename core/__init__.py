@@ -1,0 +1,1 @@
+"""The statistics of Spatial Regression. Nothing in this package imports QGIS."""

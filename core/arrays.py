@@ -1,0 +1,38 @@
+"""Array types, and the few array helpers that every module needs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` items that cover `count` items."""
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def centre_and_scale(values: Floats) -> tuple[Floats, Floats]:
+    """Mean and standard deviation along the rows; a constant column gets the scale 1."""
+    spread = values.std(axis=0)
+    return values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, spread, 1.0)
+
+
+def independent_columns(X: Floats) -> Bools:
+    """Which columns are neither constant nor a linear combination of the columns before them."""
+    centre, scale = centre_and_scale(X)
+    standard = (X - centre) / scale * (np.ptp(X, axis=0) > 0)
+    remainder = standard.T @ standard / len(X)
+    keep = np.zeros(X.shape[1], dtype=bool)
+    for column in range(X.shape[1]):
+        # The pivot is 1 - R² on the kept columns. The limit allows for values saved with six digits.
+        if remainder[column, column] > 1e-10:
+            keep[column] = True
+            remainder -= np.outer(remainder[column], remainder[column]) / remainder[column, column]
+    return keep

@@ -1,0 +1,11 @@
+"""The exceptions that the plugin turns into messages."""
+
+from __future__ import annotations
+
+
+class InputError(ValueError):
+    """A problem that the user can mend. The message is one sentence with the cause and the remedy."""
+
+
+class Cancelled(Exception):
+    """The user stopped the run."""

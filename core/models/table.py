@@ -1,0 +1,319 @@
+"""The one table of models. Dialogs, validation, comparison, sweeps and saved models all follow from it.
+
+It imports no estimator until one is built, so that QGIS starts quickly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError
+from ..options import VARIOGRAM, Option, choice, weight_options
+
+if TYPE_CHECKING:
+    from .base import SpatialModel
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    id: str
+    title: str
+    estimator: str  # "module:Class" within core.models
+    complexity: int  # among tied models the lowest is recommended
+    use: str  # when to use it, in plain words
+    method: str  # its definition, with citations, for the report
+    options: tuple[Option, ...] = ()
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    needs_covariates: bool = False
+    linear: bool = False
+    surfaces: bool = False
+    extras: tuple[str, ...] = ()  # per-row inputs that its `fit` takes
+
+    def build(self, params: Mapping[str, Any] | None = None, seed: int = 0) -> SpatialModel:
+        module, name = self.estimator.split(":")
+        estimator = getattr(import_module(f".{module}", __package__), name)
+        params = dict(params or {})
+        for option in self.options:
+            if option.name in params:
+                option.check(params[option.name])
+        if any(parameter.name == "seed" for parameter in fields(estimator)):
+            params["seed"] = seed
+        return estimator().set_params(**{**params, **self.fixed})
+
+
+def _bandwidth_options(kernels: tuple[str, ...], types: tuple[str, ...]) -> tuple[Option, ...]:
+    return (
+        choice("kernel", "Kernel", kernels, "How quickly a sample's weight falls with distance."),
+        choice(
+            "bandwidth_type",
+            "Bandwidth type",
+            types,
+            "fixed: one distance everywhere. adaptive: one number of neighbours, for uneven sampling.",
+        ),
+    )
+
+
+def _neighbours(default: int | None, help: str, minimum: int = 1) -> Option:
+    return Option("neighbours", "Number of neighbours", "integer", default, help, minimum=minimum)
+
+
+_LOCAL_REGRESSION = (
+    *_bandwidth_options(("exponential", "gaussian", "bisquare"), ("fixed", "adaptive")),
+    Option(
+        "bandwidth",
+        "Bandwidth",
+        "number",
+        None,
+        "If fixed, a distance in the layer's units (metres for longitude and latitude); if adaptive, a number "
+        "of neighbours. Empty: the best is searched for.",
+        minimum=0,
+    ),
+    choice("criterion", "Search criterion", ("aicc", "cv"), "Corrected AIC, or leave-one-out error."),
+)
+_EXACT = Option(
+    "exact",
+    "Exact fit at any size",
+    "boolean",
+    False,
+    "Never use the checked approximation for large layers.",
+)
+_FOREST = (
+    Option("trees", "Number of trees", "integer", 100, minimum=1, maximum=10_000),
+    Option("max_depth", "Greatest tree depth", "integer", 30, minimum=1, maximum=1000),
+)
+_LOCAL_FOREST = (*_FOREST, _neighbours(None, "Samples that each local model learns from. Empty: tuned.", 2))
+_STATED = "Empty: fitted. "
+_KRIGING = (
+    choice("trend", "Trend", ("rf", "ols"), "The model whose residuals are kriged."),
+    VARIOGRAM,
+    Option("nugget", "Nugget", "number", None, _STATED + "The variance at no distance.", minimum=0),
+    Option("partial_sill", "Partial sill", "number", None, _STATED + "The sill less the nugget.", minimum=0),
+    Option("range", "Range", "distance", None, _STATED + "The range parameter as gstat means it.", minimum=0),
+    _neighbours(None, "Samples used for each prediction. Empty: chosen from the number of rows. 0: all.", 0),
+)
+
+
+def _learner(id: str, title: str, complexity: int, tuned: str, linear: bool = False) -> ModelSpec:
+    return ModelSpec(
+        id,
+        title,
+        "learners:Learner",
+        complexity,
+        "Fits one of the learners compared by Santibanez et al., tuned on the training rows alone. They do not "
+        "use location, so compare them with the spatial models.",
+        f"{title}, with {tuned} chosen by grid search inside the training rows (Santibanez et al. 2015).",
+        fixed={"learner": id},
+        needs_covariates=True,
+        linear=linear,
+    )
+
+
+def _generalised(id: str, title: str, family: str, target: str, extras: tuple[str, ...] = ()) -> ModelSpec:
+    return ModelSpec(
+        id,
+        title,
+        "generalised_gwr:GeneralisedGWR",
+        32,
+        f"Geographically weighted regression for {target}.",
+        f"A local {family} regression at each point, by iteratively reweighted least squares (Nakaya et al. 2005).",
+        _LOCAL_REGRESSION,
+        fixed={"family": family},
+        linear=True,
+        surfaces=True,
+        extras=extras,
+    )
+
+
+_SPECS = (
+    ModelSpec(
+        "ols",
+        "Linear regression (OLS)",
+        "linear:OLS",
+        10,
+        "One straight-line relationship for the whole map. Start here: it is the easiest to explain, and its "
+        "tests say whether a spatial model is needed.",
+        "Ordinary least squares with an intercept.",
+        linear=True,
+    ),
+    ModelSpec(
+        "slx",
+        "Linear regression with neighbours' covariates (SLX)",
+        "linear:SLX",
+        20,
+        "Use it when conditions nearby matter as well as those at the place itself.",
+        "Least squares on the covariates and their inverse-distance means over the nearest training samples "
+        "(Wiedemann et al. 2023).",
+        (_neighbours(20, "Nearest samples whose covariates are averaged."),),
+        needs_covariates=True,
+        linear=True,
+    ),
+    ModelSpec(
+        "gwr",
+        "Geographically weighted regression (GWR)",
+        "gwr:GWR",
+        30,
+        "A linear relationship that changes across the map. Use it to see where a covariate matters more or "
+        "less, and with few samples.",
+        "A distance-weighted regression at each point (Fotheringham, Brunsdon and Charlton 2002), with "
+        "significance corrected for the many local tests (da Silva and Fotheringham 2016).",
+        (*_LOCAL_REGRESSION, _EXACT),
+        linear=True,
+        surfaces=True,
+    ),
+    ModelSpec(
+        "rf",
+        "Random forest",
+        "forests:RandomForest",
+        40,
+        "Finds curved relationships and interactions by itself, and ignores location. Use it with many samples.",
+        "A random forest (Breiman 2001) of scikit-learn's trees.",
+        _FOREST,
+        needs_covariates=True,
+    ),
+    ModelSpec(
+        "rfcoords",
+        "Random forest with coordinates",
+        "forests:CoordinateForest",
+        50,
+        "A forest that also learns from location. Good between dense samples, poor outside the sampled area.",
+        "A random forest (Breiman 2001) with the coordinates as two more covariates.",
+        _FOREST,
+    ),
+    ModelSpec(
+        "spatialrf",
+        "Spatial random forest",
+        "local_forests:SpatialForest",
+        70,
+        "A forest whose trees each learn from one neighbourhood. Use it to see where each covariate matters.",
+        "One tree per K-Means centre, fitted on the centre's nearest samples and weighted by inverse distance "
+        "(Wiedemann et al. 2023).",
+        _LOCAL_FOREST,
+        needs_covariates=True,
+    ),
+    ModelSpec(
+        "kriging",
+        "Regression kriging",
+        "kriging:RegressionKriging",
+        60,
+        "A trend from the covariates, corrected by the errors at nearby samples. Use it for maps between "
+        "samples. Without covariates it is ordinary kriging.",
+        "A trend plus ordinary kriging of its residuals, out of bag for a forest, with the variogram fitted by "
+        "weighted least squares (Hengl et al. 2007).",
+        _KRIGING,
+    ),
+    ModelSpec(
+        "mgwr",
+        "Multiscale GWR (MGWR)",
+        "multiscale_gwr:MGWR",
+        35,
+        "GWR in which each covariate's effect changes at its own scale. Use it when some effects are local and "
+        "others the same everywhere.",
+        "Backfitting with one bandwidth per term (Fotheringham, Yang and Kang 2017).",
+        _bandwidth_options(("bisquare", "exponential", "gaussian"), ("adaptive", "fixed")),
+        linear=True,
+        surfaces=True,
+    ),
+    _generalised("gwrpoisson", "Poisson GWR", "poisson", "counts", ("offset",)),
+    _generalised("gwrlogistic", "Logistic GWR", "logistic", "a target of 0 and 1"),
+    ModelSpec(
+        "spatiallag",
+        "Spatial lag model",
+        "autoregressive:SpatialLag",
+        25,
+        "Use it when the target at one place itself affects its neighbours, as prices or infections do. Read "
+        "the impacts, not the coefficients.",
+        "The spatial lag model by maximum likelihood (Anselin 1988), with impacts (LeSage and Pace 2009).",
+        weight_options(),
+        needs_covariates=True,
+        linear=True,
+        extras=("adjacency",),
+    ),
+    ModelSpec(
+        "spatialerror",
+        "Spatial error model",
+        "autoregressive:SpatialError",
+        24,
+        "Use it for trustworthy coefficients and p-values when the residuals of OLS cluster on the map.",
+        "The spatial error model by maximum likelihood (Anselin 1988).",
+        weight_options(),
+        needs_covariates=True,
+        linear=True,
+        extras=("adjacency",),
+    ),
+    ModelSpec(
+        "gls",
+        "Generalised least squares (GLS)",
+        "gls:GLS",
+        26,
+        "A linear model whose errors are alike at nearby places. Gives trustworthy coefficients for point "
+        "samples, and maps between them.",
+        "A linear model with exponential covariance and a nugget, by maximum likelihood or REML (Pinheiro and "
+        "Bates 2000).",
+        (
+            choice("method", "Estimation", ("reml", "ml"), "Restricted or full maximum likelihood."),
+            Option(
+                "trend_only", "Predict the trend alone", "boolean", False, "Leave out the kriged residual."
+            ),
+        ),
+        linear=True,
+    ),
+    ModelSpec(
+        "grf",
+        "Geographical random forest (GRF)",
+        "local_forests:GeographicalForest",
+        75,
+        "A forest for each neighbourhood, blended with one for the whole map. Use it to see where each "
+        "covariate matters.",
+        "A forest per location on its nearest samples, blended with the global forest (Georganos et al. 2021).",
+        (
+            *_LOCAL_FOREST,
+            Option(
+                "local_weight",
+                "Weight of the local forests",
+                "number",
+                None,
+                "From 0 (the global forest alone) to 1. Empty: tuned.",
+                minimum=0,
+                maximum=1,
+            ),
+        ),
+        needs_covariates=True,
+    ),
+    _learner("gbm", "Gradient boosting", 46, "the number of trees"),
+    _learner("rftuned", "Tuned random forest", 42, "the covariates per split"),
+    _learner("nnet", "Neural network", 48, "its size and weight decay"),
+    _learner("nnetpca", "Neural network on principal components", 49, "its size and weight decay"),
+    _learner("cubist", "Cubist", 45, "committees and neighbours"),
+    _learner("svmlinear", "Linear support vector machine", 15, "the cost", linear=True),
+    _learner("svmrbf", "Radial support vector machine", 44, "the cost and the kernel's width"),
+    _learner("pls", "Partial least squares", 12, "the number of components", linear=True),
+    ModelSpec(
+        "ensemble",
+        "Ensemble (most accurate map)",
+        "ensemble:Ensemble",
+        90,
+        "Use it when you want the most accurate map and need no coefficients. It blends several models and has "
+        "nothing to set.",
+        "A blend of tree, boosting and Gaussian-process models with non-negative weights fitted on inner "
+        "held-out predictions (Breiman 1996).",
+    ),
+)
+
+MODELS: dict[str, ModelSpec] = {spec.id: spec for spec in _SPECS}
+SEVEN = ("ols", "slx", "gwr", "rf", "rfcoords", "spatialrf", "kriging")
+LEARNERS = tuple(spec.id for spec in _SPECS if "learner" in spec.fixed)
+GWR_FAMILIES = {"gaussian": "gwr", "poisson": "gwrpoisson", "logistic": "gwrlogistic"}
+
+
+def model_specs(ids: Iterable[str]) -> list[ModelSpec]:
+    """The table's rows for some ids, each once."""
+    wanted = list(dict.fromkeys(ids))
+    if not wanted:
+        raise InputError(f"No model is chosen; choose from {', '.join(MODELS)}.")
+    for id in wanted:
+        if id not in MODELS:
+            raise InputError(f"There is no model {id!r}; choose from {', '.join(MODELS)}.")
+    return [MODELS[id] for id in wanted]

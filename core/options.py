@@ -1,0 +1,93 @@
+"""Declarations of options, from which the dialogs, the checks and the reference are all made."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import InputError
+
+
+@dataclass(frozen=True)
+class Option:
+    """One parameter. `name` is the estimator's argument, and in upper case the algorithm's parameter.
+
+    `kind` is `choice`, `integer`, `number`, `distance`, `boolean` or `text`. A default of None means
+    that the parameter may be left empty.
+    """
+
+    name: str
+    label: str
+    kind: str
+    default: Any = None
+    help: str = ""
+    choices: tuple[str, ...] = ()
+    minimum: float = -math.inf
+    maximum: float = math.inf
+    advanced: bool = True
+
+    def check(self, value: Any) -> None:
+        if value is None and self.default is None:
+            return
+        if self.kind == "choice" and value not in self.choices:
+            raise InputError(
+                f"{self.name.upper()} cannot be {value!r}; use one of {', '.join(self.choices)}."
+            )
+        if self.kind in ("integer", "number", "distance") and not (
+            isinstance(value, (int, float)) and math.isfinite(value) and self.minimum <= value <= self.maximum
+        ):
+            limits = [f"at least {self.minimum:g}"] * math.isfinite(self.minimum)
+            limits += [f"at most {self.maximum:g}"] * math.isfinite(self.maximum)
+            raise InputError(
+                f"{self.name.upper()} cannot be {value!r}; give a number {' and '.join(limits)}."
+            )
+
+
+def choice(name: str, label: str, choices: tuple[str, ...], help: str = "", advanced: bool = True) -> Option:
+    """An option with named choices, the first being the default."""
+    return Option(name, label, "choice", choices[0], help, choices, advanced=advanced)
+
+
+SEED = Option(
+    "seed", "Random seed", "integer", 0, "The same seed gives the same result.", minimum=0, maximum=2**31 - 1
+)
+VARIOGRAM = choice(
+    "variogram",
+    "Variogram family",
+    ("auto", "exponential", "spherical", "gaussian"),
+    "auto takes the family that fits best.",
+)
+
+
+def weight_options(default: str = "auto", neighbours: int = 8) -> tuple[Option, ...]:
+    """The options that say who is whose neighbour."""
+    kinds = ("auto", "knn", "idw", "band", "queen", "rook")
+    return (
+        Option(
+            "weights",
+            "Neighbourhood",
+            "choice",
+            default,
+            "auto: queen for polygons, else knn. knn: the nearest, weighted equally. idw: the nearest, by "
+            "inverse distance. band: all within a distance. queen, rook: polygons that share a corner, an edge.",
+            kinds,
+        ),
+        Option(
+            "neighbours",
+            "Number of neighbours",
+            "integer",
+            neighbours,
+            "For knn and idw. Ties at the last place are all kept.",
+            minimum=1,
+            maximum=1000,
+        ),
+        Option(
+            "distance",
+            "Distance band",
+            "distance",
+            None,
+            "For band. Empty: the least distance that gives every feature a neighbour.",
+            minimum=0,
+        ),
+    )

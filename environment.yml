@@ -1,0 +1,32 @@
+# The environment that ./run creates: real QGIS, the plugin's packages and the test tools.
+name: spatialregression
+channels:
+  - conda-forge
+dependencies:
+  - qgis=3.44
+  - python=3.12
+  - numpy
+  - scipy
+  - pandas
+  - scikit-learn
+  - threadpoolctl
+  - matplotlib-base
+  - jinja2
+  - libpysal
+  - mgwr
+  - distributed
+  # Independent answers for the tests
+  - esda
+  - pykrige
+  - openpyxl
+  # Checks and packaging
+  - pytest
+  - pytest-xdist
+  - hypothesis
+  - ruff
+  - mypy
+  - pip
+  - pip:
+      # conda-forge's spreg 1.8.5 crashes in ML_Error with NumPy 2.4
+      - spreg>=1.9.0
+      - cubist==1.2.2
