@@ -4,7 +4,6 @@ channels:
   - conda-forge
 dependencies:
   - qgis=3.44
-  - python=3.12
   - numpy
   - scipy
   - pandas
