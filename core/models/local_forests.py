@@ -1,0 +1,229 @@
+"""Forests whose trees learn from neighbourhoods: the spatial and the geographical random forest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+from ..geometry import EARTH_RADIUS, Neighbours, distances, location_ids, on_sphere
+from ..progress import checkpoint, one_native_thread
+from ..sharing import shared
+from .base import SpatialModel, require_rows
+from .groves import Ground, Grove, neighbour_counts, successive_halving
+from .trees import Forest, check_forest, draw_limit
+
+FEWEST_ROWS = 10
+POOLED_SITES = 4
+MOST_LOCAL_TREES = 200_000
+
+
+@dataclass(eq=False)
+class _LocalForest(SpatialModel):
+    trees: int = 100
+    max_depth: int = 30
+    neighbours: int | None = None
+    seed: int = 0
+
+    def _ground(self, X: Floats, y: Floats, coords: Floats) -> Ground:
+        require_rows(len(y), FEWEST_ROWS, "A local forest")
+        check_forest(X, self.trees, self.max_depth)
+        if self.neighbours is not None and self.neighbours < 2:
+            raise InputError("A local tree needs at least 2 neighbours; raise NEIGHBOURS or leave it empty.")
+        return Ground(X, y, coords, self.max_depth, self.seed)
+
+    def _keep(self, grove: Grove) -> None:
+        grove.grow()
+        self.grove_, self.neighbours_ = grove, grove.neighbours
+        self._local_out_of_bag: Floats | None = None
+
+    def _out_of_bag(self) -> Floats:
+        if self._local_out_of_bag is None:
+            ground = self.grove_.ground
+            scaled, _ = self.grove_.out_of_bag(np.arange(len(self.y_)))
+            self._local_out_of_bag = ground.in_input_order(ground.target.restore(scaled))
+        return self._local_out_of_bag.copy()
+
+    def held_out(self) -> Floats:
+        return self.fitted()
+
+    def tuned_params(self) -> dict[str, Any]:
+        return {"neighbours": self.neighbours_}
+
+    def local_fields(self, names: Sequence[str]) -> dict[str, Floats]:
+        return {f"imp_{name}": column for name, column in zip(names, self.grove_.importance().T)}
+
+    def summary(self, names: Sequence[str]) -> dict[str, Any]:
+        result = {"trees": self.trees, "max_depth": self.max_depth, "tuned": self.tuned_params()}
+        shortcuts = self._shortcuts()
+        if shortcuts:
+            result["approximation"] = "; ".join(shortcuts).capitalize() + "."
+        return result
+
+    def _shortcuts(self) -> list[str]:
+        if self.grove_.draws == self.neighbours_:
+            return []
+        return [f"each local tree draws {self.grove_.draws:,} of its {self.neighbours_:,} neighbours"]
+
+
+@dataclass(eq=False)
+class SpatialForest(_LocalForest):
+    """One tree per K-Means centre, weighted by the inverse distance to its root (Wiedemann et al. 2023)."""
+
+    def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
+        ground = self._ground(X, y, coords)
+        centres = _cluster_centres(ground, self.trees)
+        plan = np.arange(self.trees) % len(centres)
+        counts = [self.neighbours] if self.neighbours else neighbour_counts(max(8, len(y) // 50), len(y) * 9 // 10, 10)
+        limit = min(len(y), draw_limit(X.shape[1]))
+        groves = [_RootedGrove(ground, centres, plan, count, min(count, limit)) for count in counts]
+
+        def error(prediction: Floats, excess: Floats, rows: Ints) -> float:
+            return float(np.mean((ground.y[rows] - prediction) ** 2 - excess))
+
+        self._keep(successive_halving(groves, [(0.1, 3), (0.3, 1)], error))
+
+    def _predict(self, X: Floats, coords: Floats) -> Floats:
+        return self.grove_.predict(X, coords)
+
+    def fitted(self) -> Floats:
+        return self._out_of_bag()
+
+
+@dataclass(eq=False)
+class GeographicalForest(_LocalForest):
+    """A forest per location, blended with the global forest (Georganos et al. 2021).
+
+    Neighbouring locations have nearly the same neighbours, so they share trees unless `exact` is set.
+    """
+
+    local_weight: float | None = None
+    exact: bool = False
+
+    def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
+        ground = self._ground(X, y, coords)
+        if self.local_weight is not None and not 0 <= self.local_weight <= 1:
+            raise InputError("LOCAL_WEIGHT must lie between 0 and 1; mend it or leave it empty.")
+        counts = [self.neighbours] if self.neighbours else neighbour_counts(max(20, len(y) // 64), len(y) // 2, 5)
+        groves = [self._grove(ground, min(count, len(y)), exact=self.exact and len(counts) == 1) for count in counts]
+        self.forest_ = shared(Forest, X, y, self.trees, self.max_depth, self.seed)
+
+        def error(prediction: Floats, excess: Floats, rows: Ints) -> float:
+            overall = ground.target(self.forest_.out_of_bag()[ground.order[rows]])
+            return self._blend(ground.y[rows] - overall, prediction - overall, float(excess.mean()))[1]
+
+        best = successive_halving(groves, [(0.08, 2), (0.24, 1)], error)
+        self._keep(self._grove(ground, best.neighbours, exact=True) if self.exact else best)
+        self.local_weight_ = self.local_weight
+        if self.local_weight_ is None:
+            overall = self.forest_.out_of_bag()
+            self.local_weight_ = round(self._blend(y - overall, self._out_of_bag() - overall)[0], 2)
+
+    def _grove(self, ground: Ground, neighbours: int, exact: bool) -> Grove:
+        """Sites stand so close that those pooled for a point lie within half of its neighbourhood."""
+        if exact:
+            sites, pooled = ground.coords[np.unique(location_ids(ground.coords), return_index=True)[1]], 1
+        else:
+            sites = _spread_sites(ground, int(np.ceil(2 * POOLED_SITES * len(ground.y) / neighbours)))
+            pooled = POOLED_SITES
+        per_site = -(-self.trees // pooled)
+        if per_site * len(sites) > MOST_LOCAL_TREES:
+            raise InputError(
+                f"The geographical forest would need {per_site * len(sites):,} trees here; "
+                "raise NEIGHBOURS, lower TREES, or use spatialrf."
+            )
+        share = min(1.0, draw_limit(ground.X.shape[1]) / len(ground.y))
+        draws = min(neighbours, max(20, round(neighbours * share)))
+        return _PooledGrove(ground, sites, np.tile(np.arange(len(sites)), per_site), neighbours, draws, pooled)
+
+    def _blend(self, residual: Floats, step: Floats, excess: float = 0.0) -> tuple[float, float]:
+        """The weight of the `step` from the global to the local prediction, and the squared error it leaves."""
+        along, size = float(np.mean(residual * step)), max(float(np.mean(step**2)) - excess, 0.0)
+        weight = self.local_weight
+        if weight is None:
+            weight = float(np.clip(along / size, 0, 1)) if size else 0.0
+        return weight, float(np.mean(residual**2)) - 2 * weight * along + weight**2 * size
+
+    def _mix(self, local: Floats, overall: Floats) -> Floats:
+        return overall + self.local_weight_ * (local - overall)
+
+    def _predict(self, X: Floats, coords: Floats) -> Floats:
+        return self._mix(self.grove_.predict(X, coords), self.forest_.predict(X))
+
+    def fitted(self) -> Floats:
+        return self._mix(self._out_of_bag(), self.forest_.out_of_bag())
+
+    def tuned_params(self) -> dict[str, Any]:
+        return {**super().tuned_params(), "local_weight": self.local_weight_}
+
+    def _shortcuts(self) -> list[str]:
+        sharing = f"each location's forest pools the trees of its nearest among {len(self.grove_.sites):,} sites"
+        return [sharing] * (not self.exact) + super()._shortcuts()
+
+
+class _RootedGrove(Grove):
+    def voices(self, coords: Floats) -> Iterator[tuple[int, Ints, Floats]]:
+        points = np.arange(len(coords))
+        # A point on a root takes that tree's word, without an infinite weight.
+        extent = float(np.linalg.norm(np.ptp(self.ground.coords, axis=0))) or 1.0
+        roots = _on_ground(self.roots)
+        for site in sorted(self.trees):
+            yield site, points, 1 / np.maximum(distances(roots[[site]], coords)[0] / extent, 1e-9)
+
+
+class _PooledGrove(Grove):
+    def __init__(self, ground: Ground, sites: Floats, plan: Ints, neighbours: int, draws: int, pooled: int) -> None:
+        super().__init__(ground, sites, plan, neighbours, draws)
+        self.pooled, self.search = pooled, Neighbours(sites)
+
+    def voices(self, coords: Floats) -> Iterator[tuple[int, Ints, Floats]]:
+        nearest = self.search.nearest(coords, self.pooled)[1].ravel()
+        order = np.argsort(nearest, kind="stable")
+        sites, starts = np.unique(nearest[order], return_index=True)
+        for site, points in zip(sites, np.split(order // self.pooled, starts[1:])):
+            if site in self.trees:
+                yield site, points, np.ones(len(points))
+
+
+def _on_ground(means: Floats) -> Floats:
+    """Means of points on the sphere lie inside it; this lifts them to the surface."""
+    if not on_sphere(means):
+        return means
+    return means * EARTH_RADIUS / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
+
+
+def _cluster_centres(ground: Ground, count: int) -> Floats:
+    """K-Means centres in random order, so that any first few of them spread over the map."""
+    random = np.random.RandomState(ground.seed)
+    rows = random.permutation(len(ground.y))[:10_000]
+    labels = location_ids(ground.plane[rows])
+    if labels.max() >= count:
+        checkpoint()
+        start = "k-means++" if count <= 1000 else "random"
+        with one_native_thread():
+            labels = KMeans(count, init=start, n_init=1, max_iter=20, random_state=random).fit_predict(
+                ground.plane[rows]
+            )
+        labels = np.unique(labels, return_inverse=True)[1]
+    sums = np.column_stack([np.bincount(labels, column) for column in ground.coords[rows].T])
+    return random.permutation(_on_ground(sums / np.bincount(labels)[:, None]))
+
+
+def _spread_sites(ground: Ground, count: int) -> Floats:
+    """The centres of compact cells that hold equally many rows, so that sites follow the sampling density."""
+
+    def split(rows: Ints, cells: int) -> list[Floats]:
+        if cells == 1 or len(rows) == 1:
+            return [ground.coords[rows].mean(axis=0)]
+        checkpoint()
+        plane = ground.plane[rows]
+        rows = rows[np.argsort(plane[:, np.ptp(plane, axis=0).argmax()], kind="stable")]
+        cut = len(rows) * (cells // 2) // cells
+        return split(rows[:cut], cells // 2) + split(rows[cut:], cells - cells // 2)
+
+    return _on_ground(np.array(split(np.arange(len(ground.y)), min(count, len(ground.y)))))
