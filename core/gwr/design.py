@@ -1,0 +1,52 @@
+"""The standardised design matrix, and the way back to the user's units."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Floats, centre_and_scale, independent_columns
+from .solve import unpack
+
+
+class Design:
+    """An intercept, then the independent columns of X with mean 0 and standard deviation 1."""
+
+    def __init__(self, X: Floats) -> None:
+        self.columns = np.flatnonzero(independent_columns(X))
+        self.terms = len(self.columns) + 1
+        self.all_terms = X.shape[1] + 1
+        self.centre, self.scale = centre_and_scale(X[:, self.columns])
+        # Takes coefficients of the standardised terms to the user's units.
+        self.to_user = np.diag(np.r_[1, 1 / self.scale])
+        self.to_user[0, 1:] = -self.centre / self.scale
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.column_stack([np.ones(len(X)), (X[:, self.columns] - self.centre) / self.scale])
+
+    def widen(self, table: Floats) -> Floats:
+        """From a row for each term to a column for the intercept and each column of X, NaN if unused."""
+        result = np.full((table.shape[1], self.all_terms), np.nan)
+        result[:, np.r_[0, self.columns + 1]] = table.T
+        return result
+
+    def coefficients(self, standardised: Floats) -> Floats:
+        """In the user's units and widened. NaN marks a dropped term, which adds nothing to the intercept."""
+        dropped = np.isnan(standardised)
+        return self.widen(np.where(dropped, np.nan, self.to_user @ np.where(dropped, 0, standardised)))
+
+    def condition_numbers(self, packed: Floats) -> Floats:
+        """Belsley's condition number, of the uncentred columns at unit length, from sums of standardised xx'."""
+        restore = np.diag(np.ones(self.terms))
+        restore[1:, 0] = self.centre / self.scale
+        gram = restore @ unpack(packed, self.terms).transpose(2, 0, 1) @ restore.T
+        length = np.sqrt(np.maximum(np.einsum("tii->ti", gram), 1e-100))
+        values = np.linalg.eigvalsh(gram / length[:, :, None] / length[:, None, :])
+        # Rounding hides anything beyond 1e8, so that stands for a singular design.
+        return np.sqrt(values[:, -1] / np.maximum(values[:, 0], 1e-16 * values[:, -1]))
+
+
+def sandwich(inverse: Floats, packed: Floats, transform: Floats) -> Floats:
+    """The diagonal of T A⁻¹ B A⁻¹ T' by term and point, for packed B."""
+    left = transform @ inverse
+    middle = np.ascontiguousarray(unpack(packed, inverse.shape[1]).transpose(2, 0, 1))
+    return np.maximum(np.einsum("tij,tij->it", left @ middle, left), 0)

@@ -1,0 +1,169 @@
+"""Local least squares. What is smoothed is the global fit's residual, so the global fit is the fallback."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Floats, blocks
+from .design import sandwich
+from .grid import Grid
+from .radii import Weighting
+from .smoother import Smoother, Summer
+from .solve import Cholesky, dot, moments, pair_count, unpack
+from .sums import KernelSums
+from .tree import Batch
+
+# A prediction whose leverage x'(X'WX)⁻¹x is above this has over twice the noise of a single sample.
+MOST_LEVERAGE = 4.0
+# The weight, in samples, that the global coefficients get in a neighbourhood that cannot stand alone.
+PRIOR_WEIGHT = 1.0
+# An approximation passes if no checked coefficient is off by more than this share of its standard error.
+TOLERANCE = 0.1
+_CHECKED = 96
+
+
+def gaussian_aicc(rss: Floats, trace: Floats, rows: int) -> Floats:
+    room = rows - 2 - np.asarray(trace)
+    score = rows * (np.log(2 * np.pi * rss / rows) + (rows + trace) / np.where(room > 0, room, 1))
+    return np.where(room > 0, score, np.inf)
+
+
+class LocalRegression:
+    """`design` and `response` are in the tree's order, and the design's columns of about unit size."""
+
+    scored_rows = 32_768
+
+    def __init__(self, weighting: Weighting, design: Floats, response: Floats) -> None:
+        self.weighting, self.design = weighting, design
+        self.terms = design.shape[1]
+        self.pairs = pair_count(self.terms)
+        self.overall = np.linalg.lstsq(design, response, rcond=None)[0]
+        self.residual = response - design @ self.overall
+        # Below this a sum of squares is rounding error, which must not steer the search.
+        self.least_rss = max(1e-24 * float(response @ response), 1e-300)
+        self.values = moments(design, self.residual)
+        self.sums = KernelSums(weighting.tree, weighting.kernel, self.values)
+
+    def aicc(self, loss: Floats, trace: Floats) -> Floats:
+        return gaussian_aicc(np.maximum(loss, self.least_rss), trace, len(self.design))
+
+    def global_aicc(self) -> float:
+        return float(self.aicc(self.residual @ self.residual, np.array(self.terms)))
+
+    def losses(self, batch: Batch, radii: Floats, coarseness: float, single: bool) -> Floats:
+        sums = self.sums(batch, radii, coarseness, single=single).reshape(-1, radii.size)
+        rows = np.tile(batch.rows, len(radii))
+        change, hat = self._evaluate(sums, self.design[rows].T)
+        error = self.residual[rows] - change
+        # A sample that is fitted by itself alone has only the global fit to predict it.
+        alone = hat > 1 - 1e-7
+        held_out = np.where(alone, self.residual[rows], error / np.where(alone, 1, 1 - hat))
+        return np.array([error**2, np.minimum(hat, 1), held_out**2]).reshape(3, *radii.shape)
+
+    def _evaluate(self, sums: Floats, x: Floats, ridge: float = 0.0) -> tuple[Floats, Floats]:
+        """What the local fit adds to the global one at `x`, and the leverage there."""
+        factor = Cholesky(sums, self.terms, ridge)
+        reduced = factor.forward(x)
+        return dot(reduced, factor.forward(sums[self.pairs :])), dot(reduced, reduced)
+
+    def fit(self, sums: Floats, batch: Batch) -> Floats:
+        """Rows of fitted values, hat values and leave-one-out predictions at samples."""
+        x = self.design[batch.rows].T
+        change, hat = self._evaluate(sums, x)
+        held_out = self.predict(sums - self.values[batch.rows].T, x)
+        return np.array([self.overall @ x + change, np.minimum(hat, 1), held_out])
+
+    def predict(self, sums: Floats, x: Floats) -> Floats:
+        """The local regression's prediction, giving way to a shrunken one as its leverage grows."""
+        change, leverage = self._evaluate(sums, x)
+        shaky = leverage > MOST_LEVERAGE
+        if shaky.any():
+            shrunken = self._evaluate(sums[:, shaky], x[:, shaky], PRIOR_WEIGHT)[0]
+            change[shaky] = shrunken + MOST_LEVERAGE / leverage[shaky] * (change[shaky] - shrunken)
+        return self.overall @ x + change
+
+    def coefficients(self, sums: Floats) -> Floats:
+        """By term and point; NaN for a term that the neighbourhood cannot estimate."""
+        factor = Cholesky(sums, self.terms)
+        right = sums[self.pairs :] + np.einsum("ijt,j->it", unpack(sums, self.terms), self.overall)
+        return np.where(factor.dropped(), np.nan, factor.solve(right))
+
+    def variances(self, sums: Floats, squared_sums: Floats, transform: Floats) -> Floats:
+        """Of the transformed coefficients, for noise of variance 1."""
+        return sandwich(Cholesky(sums, self.terms).inverse(), squared_sums, transform)
+
+
+class LocalFit:
+    """A local regression with its smoother. `error` is what the check found, if that is approximate."""
+
+    def __init__(self, regression: LocalRegression, smoother: Smoother) -> None:
+        self.regression, self.smoother = regression, smoother
+        self.columns = regression.values.shape[1]
+        self.error = 0.0
+
+    @cached_property
+    def sums(self) -> Summer:
+        return self.smoother.summer(self.regression.values)
+
+    def predict(self, design: Floats, points: Floats) -> Floats:
+        sums, predict = self.sums, self.regression.predict
+        return self.smoother.map(
+            lambda batch, radii: predict(sums(batch, radii), design[batch.rows].T)[None], self.columns, points
+        )[0]
+
+    def coefficients(self, points: Floats | None = None) -> Floats:
+        sums, solve = self.sums, self.regression.coefficients
+        return self.smoother.map(lambda batch, radii: solve(sums(batch, radii)), self.columns, points)
+
+    def at_samples(self) -> Floats:
+        sums, fit = self.sums, self.regression.fit
+        return self.smoother.map(lambda batch, radii: fit(sums(batch, radii), batch), self.columns)
+
+
+def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = True) -> LocalFit:
+    """The quickest approximation that agrees with exact fits at some of the samples; else the exact fit."""
+    weighting = regression.weighting
+    exact = Smoother(weighting, bandwidth)
+    batch = _check_points(weighting)
+    radii = exact.radii(batch)
+    sums = regression.sums(batch, radii[None])[:, 0]
+    squared_sums = regression.sums(batch, radii[None], squared=True)[:, 0]
+    truth = regression.coefficients(sums)
+    errors = np.sqrt(regression.variances(sums, squared_sums, np.eye(regression.terms)))
+    noise = np.sqrt(np.mean((regression.residual[batch.rows] - _explained(regression, sums, batch)) ** 2))
+    errors *= max(noise, np.sqrt(regression.least_rss))
+
+    candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (0.7, 0.35, 0.17)]
+    if gridded and not weighting.adaptive:
+        grids = [Grid(weighting.tree, weighting.kernel, bandwidth, steps) for steps in (12, 24, 48)]
+        columns = regression.values.shape[1]
+        candidates[:0] = [Smoother(weighting, bandwidth, 0.35, grid) for grid in grids if grid.worthwhile(columns)]
+    for smoother in candidates:
+        fit = LocalFit(regression, smoother)
+        found = regression.coefficients(fit.sums(batch, smoother.radii(batch)))
+        # A term that only one of the two drops counts as having its global value there.
+        found, expected = (np.where(np.isnan(table), regression.overall[:, None], table) for table in (found, truth))
+        fit.error = float(np.max(np.abs(found - expected) / np.where(np.isnan(truth), np.inf, errors + 1e-300)))
+        # Half the tolerance, as there are samples that the check does not see.
+        if fit.error <= TOLERANCE / 2:
+            return fit
+    return LocalFit(regression, exact)
+
+
+def _explained(regression: LocalRegression, sums: Floats, batch: Batch) -> Floats:
+    x = regression.design[batch.rows].T
+    return regression.fit(sums, batch)[0] - regression.overall @ x
+
+
+def _check_points(weighting: Weighting) -> Batch:
+    """Samples spread over the tree, and the outermost of the widest leaves, where few neighbours hide an error."""
+    tree = weighting.tree
+    rows = np.linspace(0, tree.count - 1, 2 * _CHECKED // 3).astype(int).tolist()
+    for leaf in np.argsort(-tree.width[tree.leaves :], kind="stable")[: _CHECKED // 3]:
+        flat = tree.flat[tree.edges[leaf] : tree.edges[leaf + 1]]
+        rows.append(tree.edges[leaf] + np.abs(flat - np.median(flat, axis=0)).sum(axis=1).argmax())
+    chosen = np.unique(rows)
+    nodes = tree.leaves + tree.leaf_of[chosen]
+    return Batch(chosen, tree.coords[chosen], blocks(len(chosen), 1), tree.low[nodes], tree.high[nodes], own=True)

@@ -1,0 +1,185 @@
+"""Kernel-weighted sums of the samples' values: exact, or with groups of samples merged.
+
+Where the kernel is smooth across a node of the tree, it can be interpolated from 4 x 4 places in the node's
+box. Those 16 proxies, with the values shared out among them, then stand for all of the node's samples.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..arrays import Floats, Ints, blocks
+from ..geometry import on_sphere, true_distance
+from ..progress import checkpoint
+from .kernels import Kernel
+from .tree import TILE, Batch, SampleTree
+
+_KNOTS = np.cos(np.pi * (np.arange(4) + 0.5) / 4)
+_PLACES = np.stack(np.meshgrid(_KNOTS, _KNOTS, indexing="ij"), axis=-1).reshape(-1, 2)
+_PROXIES = len(_PLACES)
+_CACHED_PAIRS = 64_000  # weights computed at a time, so that they stay in the processor's cache
+
+
+def lagrange(knots: Floats, at: Floats) -> Floats:
+    """Weights, on a new last axis, that interpolate a polynomial from its values at the knots."""
+    powers = np.vander(at.ravel(), len(knots), increasing=True)
+    return (powers @ np.linalg.inv(np.vander(knots, increasing=True))).reshape(*at.shape, len(knots))
+
+
+def radius_class(tree: SampleTree, radii: Floats) -> Ints:
+    """Radii of one class merge the same nodes."""
+    return np.floor(4 * np.log2(radii / tree.diameter)).astype(int)
+
+
+def powered_distances(first: Floats, second: Floats, power: int) -> Floats:
+    if on_sphere(first):
+        return true_distance(cdist(first, second), first) ** power
+    return cdist(first, second, "euclidean" if power == 1 else "sqeuclidean")
+
+
+class Sources:
+    """Finds what each tile has to sum over. Places below `tree.count` are samples, the others proxies."""
+
+    def __init__(self, tree: SampleTree, kernel: Kernel, coarseness: float = 0.0) -> None:
+        self.tree, self.kernel, self.coarseness = tree, kernel, coarseness
+
+    def __call__(self, batch: Batch, radii: Floats) -> Iterator[tuple[slice, Ints]]:
+        tree = self.tree
+        starts = [tile.start for tile in batch.tiles]
+        least = np.minimum.reduceat(radii.min(axis=0), starts)
+        most = np.maximum.reduceat(radii.max(axis=0), starts)
+        if not self.coarseness and self.kernel.reach * most.min() > tree.diameter / 2:
+            yield from ((tile, np.arange(tree.count)) for tile in batch.tiles)
+            return
+        owner, first, length = self._walk(batch, least, most)
+        order = np.lexsort([first, owner])
+        cuts = np.searchsorted(owner[order], np.arange(len(starts) + 1))
+        for index, tile in enumerate(batch.tiles):
+            mine = order[cuts[index] : cuts[index + 1]]
+            ends = np.cumsum(length[mine])
+            places = np.repeat(first[mine] - ends + length[mine], length[mine])
+            places += np.arange(len(places))
+            if self.kernel.compact:
+                places = self._within(places, batch.points[tile], most[index])
+            yield tile, places
+
+    def _within(self, places: Ints, points: Floats, radius: float) -> Ints:
+        """Without the samples that are further than `radius` from the points' box."""
+        count = np.searchsorted(places, self.tree.count)
+        coords = self.tree.coords.take(places[:count], axis=0).T.copy()
+        gap = coords - np.minimum(np.maximum(coords, points.min(axis=0)[:, None]), points.max(axis=0)[:, None])
+        return np.concatenate([places[:count][(gap * gap).sum(axis=0) < radius**2], places[count:]])
+
+    def _walk(self, batch: Batch, least: Floats, most: Floats) -> tuple[Ints, Ints, Ints]:
+        """Descends the tree for all tiles at once; gives the tile, first place and length of each run."""
+        tree, kernel = self.tree, self.kernel
+        least = tree.diameter * 2 ** (radius_class(tree, least) / 4)
+        most = tree.diameter * 2 ** ((radius_class(tree, most) + 1) / 4)
+        # Roughly the samples within the radius, from the density in the tile.
+        extent = np.maximum((batch.high - batch.low).max(axis=1), 1e-9 * tree.diameter)
+        mass = np.clip(TILE * (least / extent) ** 2, 1, tree.count)
+        tile, node = np.arange(len(least)), np.ones(len(least), dtype=np.intp)
+        runs = []
+        while True:
+            apart = np.maximum(tree.low[node] - batch.high[tile], batch.low[tile] - tree.high[node]).clip(min=0)
+            gap = np.sqrt((apart * apart).sum(axis=1))
+            needed = gap < kernel.reach * most[tile]
+            if self.coarseness:
+                influence = tree.population[node] * (1.0 if kernel.compact else kernel.at(gap / most[tile]))
+                needed &= influence > 1e-3 * self.coarseness**4
+                smooth = kernel.detail * least[tile] + (0 if kernel.compact else gap / (2 * kernel.power))
+                size = tree.width[node] / (self.coarseness * smooth)
+                # A node that touches the tile is never merged, so a sample's own weight is exactly 1. A
+                # crowded one must be smaller, lest its error swamp the few samples near the tile.
+                merged = needed & (gap > 0) & (size <= 1) & (influence * size**3 <= 2 * mass[tile])
+                runs.append((tile[merged], tree.count + _PROXIES * node[merged], np.full(merged.sum(), _PROXIES)))
+                needed &= ~merged
+            tile, node = tile[needed], node[needed]
+            if not len(node) or node[0] >= tree.leaves:
+                break
+            tile, node = np.repeat(tile, 2), (2 * node[:, None] + [0, 1]).ravel()
+        runs.append((tile, tree.edges[node - tree.leaves], tree.population[node]))
+        owner, first, length = map(np.concatenate, zip(*runs))
+        return owner, first, length
+
+
+class KernelSums:
+    """Sums of `values`, a row per sample in the tree's order. A `coarseness` of 0 is exact, and 1 is rough."""
+
+    def __init__(self, tree: SampleTree, kernel: Kernel, values: Floats) -> None:
+        self.tree, self.kernel, self.values = tree, kernel, values
+        self._merged: tuple[Floats, Floats] | None = None
+
+    def __call__(
+        self, batch: Batch, radii: Floats, coarseness: float = 0.0, squared: bool = False, single: bool = False
+    ) -> Floats:
+        """Sums by column, radius and point. `squared` squares the weights; `single` rounds them to float32."""
+        result = np.zeros((len(radii), len(batch.points), self.values.shape[1]))
+        for tile, places in Sources(self.tree, self.kernel, coarseness)(batch, radii):
+            points = batch.points[tile]
+            for block in blocks(len(places), _CACHED_PAIRS // max(len(points), 16)):
+                checkpoint()
+                coords, values = self._gather(places[block])
+                powered = powered_distances(points, coords, self.kernel.power)
+                double = np.empty_like(powered)
+                powered = powered.astype(np.float32) if single else powered
+                weights = np.empty_like(powered) if single else double
+                for radius, total in zip(radii[:, tile], result[:, tile]):
+                    self.kernel.weights(powered, radius[:, None], out=weights)
+                    if single:
+                        # Rounded weights are still weights, but rounded sums would hide a singularity.
+                        double[:] = weights
+                    if squared:
+                        double *= double
+                    total += double @ values
+        return np.ascontiguousarray(result.transpose(2, 0, 1))
+
+    def _gather(self, places: Ints) -> tuple[Floats, Floats]:
+        tree = self.tree
+        count = np.searchsorted(places, tree.count)
+        if count == len(places) and places[-1] - places[0] == count - 1:
+            run = slice(places[0], places[-1] + 1)
+            return tree.coords[run], self.values[run]
+        coords, values = np.empty((len(places), tree.coords.shape[1])), np.empty((len(places), self.values.shape[1]))
+        tree.coords.take(places[:count], axis=0, out=coords[:count], mode="clip")
+        self.values.take(places[:count], axis=0, out=values[:count], mode="clip")
+        if count < len(places):
+            for source, target in zip(self.proxies(), (coords, values)):
+                source.take(places[count:] - tree.count, axis=0, out=target[count:], mode="clip")
+        return coords, values
+
+    def proxies(self) -> tuple[Floats, Floats]:
+        """Coordinates and values of every node's proxies, made on first use."""
+        if self._merged is None:
+            self._merged = _merge(self.tree, self.values)
+        return self._merged
+
+
+def _merge(tree: SampleTree, values: Floats) -> tuple[Floats, Floats]:
+    centre, half = (tree.flat_high + tree.flat_low)[:, None] / 2, (tree.flat_high - tree.flat_low)[:, None] / 2
+    half = np.maximum(half, 1e-9 * tree.diameter)
+    places = centre + half * _PLACES
+    merged = np.zeros((len(places), _PROXIES, values.shape[1]))
+
+    def shares(nodes: Ints, flat: Floats) -> Floats:
+        along = lagrange(_KNOTS, ((flat - centre[nodes]) / half[nodes]).transpose(2, 0, 1))
+        return np.einsum("nsi,nsj->nijs", along[0], along[1]).reshape(len(nodes), _PROXIES, -1)
+
+    for block in blocks(tree.leaves, 5000 // (values.shape[1] + _PROXIES)):
+        checkpoint()
+        leaves = np.arange(block.start, block.stop)
+        rows = tree.edges[leaves, None] + np.arange(tree.population[-1])
+        present = rows < tree.edges[leaves + 1, None]
+        rows = np.where(present, rows, rows[:, :1])
+        nodes = tree.leaves + leaves
+        merged[nodes] = (shares(nodes, tree.flat[rows]) * present[:, None]) @ values[rows]
+    first = tree.leaves // 2
+    while first:
+        nodes, children = np.arange(first, 2 * first), slice(2 * first, 4 * first)
+        below = merged[children].reshape(first, 2 * _PROXIES, -1)
+        merged[nodes] = shares(nodes, places[children].reshape(first, -1, 2)) @ below
+        first //= 2
+    return tree.lift(places.reshape(-1, 2)), merged.reshape(-1, values.shape[1])

@@ -1,0 +1,122 @@
+"""Geographically weighted regression with one bandwidth."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..gwr.regression import LocalFit, LocalRegression, checked_fit
+from ..gwr.smoother import Smoother
+from ..gwr.tree import Batch
+from ..gwr.variation import variation_test
+from ..progress import stage
+from .local_models import Inference, LocalModel, corrected_alpha, standardised
+
+# The most rows for which the fits are exact: at new points, of which there may be millions, and at the samples.
+EXACT_AT_POINTS = 6_000
+EXACT_AT_SAMPLES = 25_000
+
+
+@dataclass(eq=False)
+class GWR(LocalModel):
+    """`bandwidth` is a distance if fixed and a number of neighbours if adaptive; None searches for it."""
+
+    bandwidth: float | None = None
+    exact: bool = False
+
+    def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
+        design, target = self._prepare(X, y, coords, "GWR")
+        self.mean_ = target.mean()
+        self.regression_ = LocalRegression(self.weighting_, design, target - self.mean_)
+        with stage(0, 0.9):
+            self.bandwidth_ = self._choose_bandwidth(self.bandwidth, self.regression_, self.exact)
+        exact = LocalFit(self.regression_, Smoother(self.weighting_, self.bandwidth_))
+        with stage(0.9, 1):
+            small = self.exact or len(y) <= EXACT_AT_POINTS
+            self.point_fit_ = exact if small else checked_fit(self.regression_, self.bandwidth_)
+        self.sample_fit_ = exact if len(y) <= EXACT_AT_SAMPLES else self.point_fit_
+
+    def _predict(self, X: Floats, coords: Floats) -> Floats:
+        return self.mean_ + self.point_fit_.predict(self.design_(X), coords)
+
+    def _standard_coefficients(self, points: Floats) -> Floats:
+        coefficients = self.point_fit_.coefficients(points)
+        coefficients[0] += self.mean_
+        return coefficients
+
+    def _at_samples(self) -> Floats:
+        """Rows of fitted values, hat values and leave-one-out predictions, in the order of the rows."""
+        table = self.sample_fit_.at_samples()
+        table[[0, 2]] += self.mean_
+        return self.tree_.unsort(table.T).T
+
+    def fitted(self) -> Floats:
+        return self._once(self._at_samples)[0].copy()
+
+    def held_out(self) -> Floats:
+        return self._once(self._at_samples)[2].copy()
+
+    def tuned_params(self) -> dict[str, Any]:
+        return {"bandwidth": self.bandwidth_}
+
+    def _rss_and_trace(self) -> tuple[Any, Any]:
+        fitted, hat, _ = self._once(self._at_samples)
+        return np.sum((self.y_ - fitted) ** 2), hat.sum()
+
+    def numbers(self) -> dict[str, float]:
+        return {"aicc": float(self.regression_.aicc(*self._rss_and_trace())), "bandwidth": self.bandwidth_}
+
+    def _inference(self) -> Inference:
+        regression, design, tree, smoother = self.regression_, self.design_, self.tree_, self.sample_fit_.smoother
+        fitted, hat, _ = self._once(self._at_samples)
+        rss, trace = self._rss_and_trace()
+        self._require_freedom(trace)
+        variance = max(rss, regression.least_rss) / (tree.count - trace)
+        plain, squared = self.sample_fit_.sums, smoother.summer(regression.values, squared=True)
+
+        def examine(batch: Batch, radii: Floats) -> Floats:
+            sums, squared_sums = plain(batch, radii), squared(batch, radii)
+            variances = regression.variances(sums, squared_sums, design.to_user)
+            return np.vstack([regression.coefficients(sums), variances, design.condition_numbers(squared_sums)])
+
+        table = tree.unsort(smoother.map(examine, self.sample_fit_.columns).T).T
+        table[0] += self.mean_
+        coefficients = design.coefficients(table[: design.terms])
+        errors = design.widen(np.sqrt(variance * table[design.terms : -1]))
+        residual = self.y_ - fitted
+        return Inference(
+            coefficients,
+            np.where(np.isnan(coefficients), np.nan, errors),
+            corrected_alpha(design.terms, trace),
+            tree.unsort(self._local_r2(smoother, self.y_[tree.order], residual[tree.order])),
+            table[-1].copy(),
+            hat.copy(),
+            standardised(residual, hat, variance),
+        )
+
+    def _variation(self) -> Floats:
+        return variation_test(self.tree_, self.design_, self.regression_.design, self.regression_.residual, self.seed)
+
+    def _statistics(self, terms: list[str]) -> dict[str, Any]:
+        return {
+            **self._both_measures(self.bandwidth_),
+            "global_aicc": self.regression_.global_aicc(),
+            "rss": self._rss_and_trace()[0],
+            "corrected_alpha": self._once(self._inference).alpha,
+        }
+
+    def _approximations(self) -> list[str]:
+        fit, clauses = self.point_fit_, []
+        if fit.smoother.coarseness:
+            which = "local fits" if fit is self.sample_fit_ else "fits at new points and raster cells"
+            how = "are computed on a grid" if fit.smoother.grid else "merge groups of distant samples"
+            clauses.append(
+                f"{which} {how}, and differed from exact fits at the checked samples by at most "
+                f"{fit.error:.1%} of a standard error"
+            )
+        if self.choice_ and not self.exact and self.tree_.count > self.regression_.scored_rows:
+            clauses.append(f"bandwidths were scored at about {self.regression_.scored_rows:,} of the samples")
+        return clauses

@@ -1,0 +1,271 @@
+"""What GWR, multiscale GWR and generalised GWR share: set-up, output fields, summary and warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Callable, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..geometry import straight_distance
+from ..gwr.design import Design
+from ..gwr.kernels import KERNELS
+from ..gwr.radii import Weighting
+from ..gwr.search import Choice, Problem, Search, fewest_neighbours, search_limits
+from ..gwr.smoother import Smoother
+from ..gwr.tree import SampleTree
+from ..gwr.variation import MOST_ROWS
+from ..options import choice
+from ..progress import one_native_thread
+from .base import SpatialModel, require_rows
+
+Result = TypeVar("Result")
+
+ALPHA = 0.05
+MOST_CONDITION = 30
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Local results in the user's units and row order. Tables have a column for each term."""
+
+    coefficients: Floats
+    errors: Floats
+    alpha: Floats | float  # the corrected level, for all terms or for each
+    local_r2: Floats
+    condition: Floats
+    hat: Floats
+    standard_residual: Floats
+
+
+@dataclass(eq=False)
+class LocalModel(SpatialModel):
+    kernel: str = "exponential"
+    bandwidth_type: str = "fixed"
+    criterion: str = "aicc"
+    seed: int = 0
+
+    def _prepare(self, X: Floats, y: Floats, coords: Floats, title: str) -> tuple[Floats, Floats]:
+        """Checks the input; returns the standardised design and the target in the tree's order."""
+        choice("kernel", "", tuple(KERNELS)).check(self.kernel)
+        choice("bandwidth_type", "", ("fixed", "adaptive")).check(self.bandwidth_type)
+        choice("criterion", "", ("aicc", "cv")).check(self.criterion)
+        require_rows(len(y), X.shape[1] + 4, title)
+        if np.ptp(y) == 0:
+            raise InputError("The target has the same value in every row; choose a field that varies.")
+        if not np.ptp(coords, axis=0).any():
+            raise InputError(f"All rows are at one location, so {title} has nothing to map; use OLS.")
+        self.design_ = Design(X)
+        self.tree_ = SampleTree(coords)
+        self.weighting_ = Weighting(self.tree_, KERNELS[self.kernel], self.bandwidth_type == "adaptive")
+        self.choice_: Choice | None = None
+        self.lazy_: dict[str, Any] = {}
+        return self.design_(X[self.tree_.order]), y[self.tree_.order]
+
+    def _once(self, compute: Callable[[], Result]) -> Result:
+        """The result of a method, kept until the next fit."""
+        if compute.__name__ not in self.lazy_:
+            with one_native_thread():
+                self.lazy_[compute.__name__] = compute()
+        return self.lazy_[compute.__name__]
+
+    def _choose_bandwidth(self, given: float | None, problem: Problem, exact: bool = False) -> float:
+        if given is not None:
+            return self._valid_bandwidth(given, problem.terms)
+        self.choice_ = Search(problem, self.criterion, exact).run(search_limits(self.weighting_, problem.terms))
+        return self._plain(self.choice_.bandwidth)
+
+    def _plain(self, bandwidth: float) -> float:
+        return int(bandwidth) if self.weighting_.adaptive else float(bandwidth)
+
+    def _valid_bandwidth(self, bandwidth: float, terms: int) -> float:
+        if not (np.isfinite(bandwidth) and bandwidth > 0):
+            raise InputError(f"BANDWIDTH cannot be {bandwidth:g}; give a number above 0, or leave it empty.")
+        if not self.weighting_.adaptive:
+            return float(bandwidth)
+        count, stack = int(bandwidth), fewest_neighbours(self.weighting_) - 1
+        if count > self.tree_.count:
+            raise InputError(
+                f"BANDWIDTH is {count} neighbours but there are {self.tree_.count} rows to learn from; "
+                "give fewer, or leave it empty."
+            )
+        if 1 < stack >= count:
+            raise InputError(
+                f"{stack} rows share one location, so {count} neighbours span no distance there; "
+                f"give a BANDWIDTH of at least {stack + 1}, or leave it empty."
+            )
+        least = search_limits(self.weighting_, terms)[0]
+        if count < least:
+            raise InputError(
+                f"{count} neighbours are too few to fit {terms} terms; give a BANDWIDTH of at least {least}, "
+                "or leave it empty."
+            )
+        return count
+
+    def _require_freedom(self, trace: float) -> None:
+        if self.tree_.count - trace < 1e-3:
+            raise InputError(
+                "The bandwidth is so small that each row is fitted by itself alone; give a larger BANDWIDTH "
+                "(in metres for longitude and latitude), or leave it empty."
+            )
+
+    def coefficients_at(self, coords: ArrayLike) -> Floats:
+        """Local coefficients, the intercept first; NaN for those that the samples nearby cannot estimate."""
+        points = np.ascontiguousarray(coords, dtype=float)
+        if points.ndim != 2 or points.shape[1] != self.coords_.shape[1] or not np.isfinite(points).all():
+            raise InputError("coords must be finite and have the columns that the model was fitted with.")
+        if not len(points):
+            return np.empty((0, self.design_.all_terms))
+        with one_native_thread():
+            return self.design_.coefficients(self._standard_coefficients(points))
+
+    def _standard_coefficients(self, points: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _inference(self) -> Inference:
+        raise NotImplementedError
+
+    def _variation(self) -> Floats:
+        raise NotImplementedError
+
+    def _statistics(self, terms: list[str]) -> dict[str, Any]:
+        """The entries of the summary that differ between the models."""
+        raise NotImplementedError
+
+    def _approximations(self) -> list[str]:
+        """Clauses that say what is not exact."""
+        raise NotImplementedError
+
+    def _local_r2(self, smoother: Smoother, y: Floats, residual: Floats) -> Floats:
+        centred = y - y.mean()
+        weight, total, squares, rss = smoother.sums(
+            np.column_stack([np.ones(len(y)), centred, centred**2, residual**2])
+        )
+        tss = squares - total**2 / weight
+        return 1 - rss / np.where(tss > 1e-10 * squares, tss, np.nan)
+
+    def _significant(self) -> tuple[Floats, Floats]:
+        """t values, and 1 where they pass the corrected level."""
+        local = self._once(self._inference)
+        t = local.coefficients / np.where(local.errors > 0, local.errors, np.nan)
+        critical = stdtrit(len(t) - 1, 1 - np.asarray(local.alpha) / 2)
+        return t, np.where(np.isnan(t), np.nan, np.abs(t) > critical)
+
+    def local_fields(self, names: Sequence[str]) -> dict[str, Floats]:
+        local = self._once(self._inference)
+        tables = zip(("b", "se", "t", "sig"), (local.coefficients, local.errors, *self._significant()))
+        fields = {
+            f"{prefix}_{term}": column for prefix, table in tables for term, column in zip(["const", *names], table.T)
+        }
+        odds = local.hat / np.where(local.hat < 1, 1 - local.hat, np.nan)
+        return {
+            **fields,
+            "local_r2": local.local_r2,
+            "cond_no": local.condition,
+            "influence": local.hat,
+            "cooks_d": local.standard_residual**2 * odds / local.hat.sum(),
+            "std_resid": local.standard_residual,
+        }
+
+    def summary(self, names: Sequence[str]) -> dict[str, Any]:
+        terms = ["const", *names]
+        local = self._once(self._inference)
+        tests = self.design_.widen(self._once(self._variation).T)
+        result = {
+            "kernel": self.kernel,
+            "bandwidth_type": self.bandwidth_type,
+            "criterion": self.criterion,
+            **self.numbers(),
+            **self._statistics(terms),
+            "trace_s": local.hat.sum(),
+            "local_coefficients": dict(zip(terms, map(_describe, local.coefficients.T, self._significant()[1].T))),
+            "variation_test": {term: {"statistic": statistic, "p": p} for term, (statistic, p) in zip(terms, tests.T)},
+        }
+        if self.choice_:
+            finite = np.isfinite(self.choice_.scores)
+            result["bandwidth_curve"] = {
+                "bandwidth": self.choice_.tried[finite].tolist(),
+                "score": self.choice_.scores[finite].tolist(),
+            }
+        clauses = self._approximations()
+        if self.tree_.count > MOST_ROWS:
+            clauses.append(f"the variation test uses {MOST_ROWS:,} evenly spread rows")
+        if clauses:
+            sentence = "; ".join(clauses)
+            result["approximation"] = f"{sentence[0].upper()}{sentence[1:]}."
+        return result
+
+    def _both_measures(self, bandwidth: float) -> dict[str, float]:
+        """The bandwidth as a distance and as a number of neighbours, the median over the samples."""
+        tree = self.tree_
+        points = tree.coords[:: 1 + tree.count // 256]
+        if self.weighting_.adaptive:
+            radii = map(Smoother(self.weighting_, bandwidth, 0.1).radii, tree.point_batches(points, 256))
+            distance, neighbours = np.median(np.concatenate(list(radii))), bandwidth
+        else:
+            reach = straight_distance(bandwidth, points)
+            distance, neighbours = (
+                bandwidth,
+                np.median(tree.search().query_ball_point(points, reach, return_length=True)),
+            )
+        return {"bandwidth_distance": float(distance), "bandwidth_neighbours": float(neighbours)}
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        local = self._once(self._inference)
+        rows = len(local.hat)
+        messages = []
+        for column, name in enumerate(names):
+            missing = int(np.isnan(local.coefficients[:, column + 1]).sum())
+            if column not in self.design_.columns:
+                messages.append(f"{name} is constant or follows from the other covariates, so it was left out.")
+            elif missing:
+                messages.append(
+                    f"{name} does not vary enough around {missing:,} of {rows:,} features, so its coefficient is "
+                    "empty there; a larger bandwidth would fill it in."
+                )
+        collinear = int((local.condition > MOST_CONDITION).sum())
+        if collinear:
+            messages.append(
+                f"The covariates are hard to tell apart around {collinear:,} of {rows:,} features (cond_no above "
+                f"{MOST_CONDITION}), so read the single coefficients there with care."
+            )
+        if local.hat.sum() > rows / 2:
+            messages.append(
+                "The local fits use up over half of the rows' information, so the training error is far too "
+                "hopeful; judge the model by its held-out error."
+            )
+        if self.choice_ and self.choice_.bandwidth >= 0.99 * self.choice_.limits[1]:
+            messages.append(
+                "The best bandwidth is the largest that was tried, so the relationships hardly vary over the map "
+                "and a global model may do as well."
+            )
+        elif self.choice_ and self.choice_.bandwidth <= 1.01 * self.choice_.limits[0]:
+            messages.append(
+                "The best bandwidth is the smallest that these locations allow; check for repeated rows and for "
+                "many rows at one place."
+            )
+        return messages
+
+
+def corrected_alpha(terms: int, trace: Floats | float) -> Any:
+    """The level for each local test that keeps the map's at `ALPHA` (da Silva and Fotheringham 2016)."""
+    return ALPHA * terms / np.maximum(trace, terms)
+
+
+def standardised(residual: Floats, hat: Floats, variance: float) -> Floats:
+    """Residuals over their standard deviation; NaN for a row that is fitted by itself alone."""
+    return residual / np.sqrt(variance * np.where(hat < 1 - 1e-9, 1 - hat, np.nan))
+
+
+def _describe(coefficients: Floats, significant: Floats) -> dict[str, float]:
+    known = coefficients[~np.isnan(coefficients)]
+    quartiles = np.quantile(known, [0, 0.25, 0.5, 0.75, 1]) if len(known) else np.full(5, np.nan)
+    return {
+        **dict(zip(("min", "q1", "median", "q3", "max"), quartiles)),
+        "share_significant": np.mean(significant == 1),
+    }
