@@ -31,17 +31,13 @@ class Option:
         if value is None and self.default is None:
             return
         if self.kind == "choice" and value not in self.choices:
-            raise InputError(
-                f"{self.name.upper()} cannot be {value!r}; use one of {', '.join(self.choices)}."
-            )
+            raise InputError(f"{self.name.upper()} cannot be {value!r}; use one of {', '.join(self.choices)}.")
         if self.kind in ("integer", "number", "distance") and not (
             isinstance(value, (int, float)) and math.isfinite(value) and self.minimum <= value <= self.maximum
         ):
             limits = [f"at least {self.minimum:g}"] * math.isfinite(self.minimum)
             limits += [f"at most {self.maximum:g}"] * math.isfinite(self.maximum)
-            raise InputError(
-                f"{self.name.upper()} cannot be {value!r}; give a number {' and '.join(limits)}."
-            )
+            raise InputError(f"{self.name.upper()} cannot be {value!r}; give a number {' and '.join(limits)}.")
 
 
 def choice(name: str, label: str, choices: tuple[str, ...], help: str = "", advanced: bool = True) -> Option:
@@ -49,8 +45,13 @@ def choice(name: str, label: str, choices: tuple[str, ...], help: str = "", adva
     return Option(name, label, "choice", choices[0], help, choices, advanced=advanced)
 
 
-SEED = Option(
-    "seed", "Random seed", "integer", 0, "The same seed gives the same result.", minimum=0, maximum=2**31 - 1
+SEED = Option("seed", "Random seed", "integer", 0, "The same seed gives the same result.", minimum=0, maximum=2**31 - 1)
+TRANSFORM = choice(
+    "transform",
+    "Transform of the target",
+    ("none", "log", "sqrt"),
+    "Try log for a skewed, positive target such as a concentration or a price. Predictions and scores stay in the "
+    "original units.",
 )
 VARIOGRAM = choice(
     "variogram",

@@ -1,0 +1,219 @@
+"""Reading a column of cells as numbers or as classes, the way people really write them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Union
+
+import numpy as np
+
+from .arrays import Bools, Floats
+from .errors import InputError
+from .progress import checkpoint
+
+Cells = Union[Sequence[Any], np.ndarray]
+
+_MISSING = frozenset(
+    {"", "-", "--", "–", "—", ".", "..", "?", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "null", "\\n", "none", "nil"}
+    | {"missing", "nodata", "no data", "inf", "+inf", "-inf", "infinity", "-infinity"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!"}
+)
+_TRUTH = {"true": 1.0, "false": 0.0}
+_WHOLE = re.compile(r"([+-]?\d{1,18})([.,]0{0,2})?", re.ASCII)
+_NO_DATA_CODES = np.array(
+    [sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (-1, 1)]
+    + [-99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, 999.9, 9999.9, -8888, -32768, -32767, 32767, 65535]
+    + [-(2**31), 2**31 - 1]
+)
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '’]\d{{3}})+)"
+    return re.compile(rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?", re.ASCII)
+
+
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def shown(text: object) -> str:
+    """A user's text as it is quoted in a message."""
+    text = str(text)
+    return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(shown, items[:most])) + more
+
+
+def fold_name(name: str) -> str:
+    """A field name without what people do not count as a difference: case, outer spaces, accent encoding."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+class Columns:
+    """Named columns of raw cells: numbers, text or None.
+
+    They are read together because `1,234` can only be understood from how the other numbers are written.
+    """
+
+    def __init__(self, cells: Mapping[str, Cells]) -> None:
+        self._columns = {name: _Column(column) for name, column in cells.items()}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
+    def with_columns(self, cells: Mapping[str, Cells]) -> Columns:
+        merged = Columns(cells)
+        merged._columns = {**self._columns, **merged._columns}
+        return merged
+
+    def is_class(self, name: str) -> bool:
+        """Whether the column is text rather than numbers, with or without some stray words among them."""
+        column = self._columns[name]
+        if column.plain is not None:
+            return False
+        numeric = [bool(column.marks[cell]) for cell in column.cells if cell in column.marks]
+        # Text such as "<0.5" or "12 ppm" is a measurement, however many cells hold it.
+        measured = [bool(re.match(r"[<>≤≥~]=? ?\d|[+-]?\d*[.,]\d", text)) for text in column.texts.values()]
+        distinct_numbers = sum(map(bool, column.marks.values()))
+        return bool(numeric) and not (
+            np.mean(numeric) >= 0.5 or distinct_numbers > 10 or (distinct_numbers and np.mean(measured) >= 0.5)
+        )
+
+    def numbers(self, name: str, remedy: str = "correct it or leave the cell empty") -> Floats:
+        """The column as numbers, NaN where a value is missing or infinite."""
+        checkpoint()
+        column = self._columns[name]
+        values = column.plain
+        # Whole numbers such as 1.234 need a second look in a table that is written with decimal commas.
+        if values is None or (column.is_text and self._table_marks == {","}):
+            mark = self._decimal_mark(name, remedy)
+            parsed = {cell: _parse(text, mark) for cell, text in column.texts.items()}
+            values = np.array([parsed.get(cell, np.nan) for cell in column.cells], dtype=float)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def labels(self, name: str) -> list[str | None]:
+        """The column as class names. Among words, only an empty cell is missing: `NA` may be a real class."""
+        checkpoint()
+        column = self._columns[name]
+        coded = all(column.marks.values())
+        label_of: dict[Any, str | None] = {}
+        for cell in column.distinct:
+            label_of[cell] = None if coded and cell not in column.marks and column.marks else _label(cell)
+            if "\ufffd" in (label_of[cell] or ""):
+                raise InputError(
+                    f"Field {shown(name)} holds unreadable letters ({shown(cell)}); save the file as UTF-8, or set "
+                    "the layer's encoding."
+                )
+        return [label_of.get(cell) for cell in column.cells]
+
+    @cached_property
+    def _table_marks(self) -> set[str]:
+        unusual = [column for column in self._columns.values() if column.plain is None]
+        marks = {mark for column in unusual if all(column.marks.values()) for mark in column.certain_marks}
+        if "," in marks or any("," in text for column in unusual for text in column.texts.values()):
+            written = (column for column in self._columns.values() if column.plain is not None and column.is_text)
+            marks.update(*(column.certain_marks for column in written))
+        return marks
+
+    def _decimal_mark(self, name: str, remedy: str) -> str:
+        column = self._columns[name]
+        for cell, marks in column.marks.items():
+            if not marks:
+                raise InputError(
+                    f"Field {shown(name)} holds {shown(cell)} in row {list(column.cells).index(cell) + 1}, which is "
+                    f"not a number; {remedy}."
+                )
+        if len(column.certain_marks) == 2:
+            raise InputError(
+                f"Field {shown(name)} mixes decimal points and decimal commas "
+                f"({listed(list(column.certain_marks.values()))}); use one of the two throughout."
+            )
+        marks = set(column.certain_marks) or self._table_marks
+        if len(marks) == 1:
+            return next(iter(marks))
+        for cell, text in column.texts.items():
+            if "," in text:
+                raise InputError(
+                    f"Field {shown(name)} holds {shown(cell)}, where the comma may mark decimals or thousands; save "
+                    "the numbers with a decimal point and no thousands separator."
+                )
+        return "."
+
+
+class _Column:
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells.tolist() if isinstance(cells, np.ndarray) and cells.dtype.kind not in "fiub" else cells
+
+    @cached_property
+    def is_text(self) -> bool:
+        return not isinstance(self.cells, np.ndarray) and str in set(map(type, self.cells))
+
+    @cached_property
+    def plain(self) -> Floats | None:
+        """The numbers, if every cell is one as a program would write it."""
+        # Python reads the code 1_2 as twelve.
+        if self.is_text and "_" in "".join(cell for cell in self.cells if isinstance(cell, str)):
+            return None
+        try:
+            return np.array(self.cells, dtype=float)
+        except (ValueError, TypeError):
+            return None
+
+    @cached_property
+    def distinct(self) -> list[Any]:
+        return [cell for cell in dict.fromkeys(self.cells) if cell is not None and cell == cell]
+
+    @cached_property
+    def texts(self) -> dict[Any, str]:
+        """The tidied text of each distinct cell that is not a spelling of missing."""
+        tidied = ((cell, fold_name(str(cell)).replace("−", "-")) for cell in self.distinct)
+        return {cell: text for cell, text in tidied if text not in _MISSING}
+
+    @cached_property
+    def marks(self) -> dict[Any, str]:
+        """The decimal marks under which each of those cells is a number: none, one or both."""
+        checkpoint()
+        return {
+            cell: "".join(mark for mark, pattern in _PATTERNS.items() if text in _TRUTH or pattern.fullmatch(text))
+            for cell, text in self.texts.items()
+        }
+
+    @cached_property
+    def certain_marks(self) -> dict[str, Any]:
+        """Each decimal mark that some cell must be read with, and such a cell."""
+        return {marks: cell for cell, marks in self.marks.items() if len(marks) == 1}
+
+
+def _parse(text: str, mark: str) -> float:
+    if text in _TRUTH:
+        return _TRUTH[text]
+    return float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
+
+
+def _label(cell: Any) -> str | None:
+    """One spelling for a class, so that 3, 3.0 and "3" match across formats."""
+    text = unicodedata.normalize("NFC", str(cell).lower() if isinstance(cell, bool) else str(cell)).strip()
+    whole = _WHOLE.fullmatch(text)
+    return str(int(whole[1])) if whole else text or None
+
+
+def no_data_codes(values: Floats, usual: Floats | None = None) -> Bools:
+    """Where a value is a conventional no-data code, such as -9999, far from the `usual` values.
+
+    By default the usual values are the column's others.
+    """
+    suspect = np.isin(values, _NO_DATA_CODES) | (np.abs(values) >= 1e30)
+    if not suspect.any():
+        return suspect
+    usual = values[~suspect & ~np.isnan(values)] if usual is None else usual
+    if not len(usual):
+        return suspect & (values <= -999)
+    low, high = usual.min(), usual.max()
+    # A field of zeros and one large value may be real, so no spread gives no verdict on positive codes.
+    far = (values < low - 2 * (high - low)) | ((values > high + 3 * (high - low)) & (high > low))
+    return suspect & (far | ((values <= -999) & (low >= 0)))
