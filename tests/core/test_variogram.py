@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter
+
+from spatialregression.core import lags
+from spatialregression.core.errors import InputError
+from spatialregression.core.geometry import geocentric
+from spatialregression.core.variogram import (
+    FAMILIES,
+    SampleVariogram,
+    Variogram,
+    describe_variogram,
+    fit_variogram,
+    sample_variogram,
+)
+from support import FORMULAS, case, reference_data, reference_values
+
+
+def smooth_field(count, cells, seed=0):
+    """Points on a field of variance 1 whose Gaussian variogram has the range 4, plus a nugget of 0.25."""
+    random = np.random.default_rng(seed)
+    field = gaussian_filter(random.normal(size=(cells, cells)), 2, mode="wrap")
+    chosen = random.choice(cells**2, count, replace=False)
+    values = field.ravel()[chosen] / field.std() + random.normal(0, 0.5, count)
+    return values, np.column_stack(np.divmod(chosen, cells)).astype(float)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_bins_equal_gstat_and_fits_are_no_worse(name):
+    _, y, coords = reference_data(name)
+    expected = reference_values(name)["variogram"]["y"]
+    sample = sample_variogram(y, coords, expected["cutoff"])
+    assert sample.pairs.tolist() == expected["np"]
+    assert_allclose([sample.distance, sample.gamma], [expected["dist"], expected["gamma"]], rtol=1e-9)
+    for family in ("exponential", "spherical"):
+        if expected[family]["converged"]:
+            misfit = fit_variogram(sample, family)(sample.distance) - sample.gamma
+            assert sample.pairs @ (misfit / sample.distance) ** 2 <= expected[family]["weighted_sse"] * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("stated", [{}, {"nugget": 2}, {"partial_sill": 5}, {"range": 40}, {"nugget": 2, "range": 40}])
+def test_a_known_curve_is_recovered(family, stated):
+    distance = np.linspace(5, 100, 15)
+    sample = SampleVariogram(np.full(15, 100), distance, Variogram(family, 2, 5, 40)(distance))
+    found = fit_variogram(sample, **stated)
+    assert found.family == family
+    assert_allclose([found.nugget, found.partial_sill, found.range], [2, 5, 40], rtol=1e-5)
+
+
+def test_stated_parts_are_kept_even_if_they_fit_badly():
+    found = fit_variogram(sample_variogram(*case("base")[1:]), "spherical", nugget=0.3, range=77.0)
+    assert (found.family, found.nugget, found.range) == ("spherical", 0.3, 77.0)
+
+
+def test_units_and_row_order_do_not_matter():
+    _, y, coords = reference_data("meuse")
+    first = fit_variogram(sample_variogram(y, coords))
+    second = fit_variogram(sample_variogram(y[::-1] * 1e-6, coords[::-1] * 1e-5 + 3))
+    assert_allclose(
+        [second.nugget * 1e12, second.partial_sill * 1e12, second.range * 1e5],
+        [first.nugget, first.partial_sill, first.range],
+        rtol=1e-5,
+    )
+
+
+def test_distances_on_the_sphere_are_metres():
+    _, y, coords = reference_data("meuse")
+    degrees = (coords - coords.mean(axis=0)) / 111_195.08
+    found = fit_variogram(sample_variogram(y, geocentric(degrees[:, 0] + 180, degrees[:, 1])))
+    assert found.range == pytest.approx(fit_variogram(sample_variogram(y, coords)).range, rel=1e-3)
+
+
+def test_noise_has_no_structure():
+    sample = sample_variogram(*case("pure_nugget")[1:])
+    described = describe_variogram(sample, fit_variogram(sample))
+    assert not described["structured"]
+    assert described["effective_range"] == 0
+    random = np.random.default_rng(0)
+    samples = (sample_variogram(random.lognormal(size=150), random.random((150, 2))) for _ in range(60))
+    assert sum(fit_variogram(sample, "exponential").structured for sample in samples) <= 4
+
+
+def test_a_large_layer_keeps_structure_far_shorter_than_the_first_bin():
+    sample = sample_variogram(*smooth_field(40_000, 600))
+    found = fit_variogram(sample)
+    assert sample.distance[0] > 10
+    assert found.structured
+    assert_allclose([found.nugget, found.partial_sill, found.range], [0.25, 1, 4], rtol=0.1)
+    assert "approximation" in describe_variogram(sample, found)
+
+
+def test_thinning_estimates_the_exact_bins(monkeypatch):
+    values, coords = smooth_field(4000, 100)
+    exact = sample_variogram(values, coords)
+    monkeypatch.setattr(lags, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(lags, "_PAIR_BUDGET", 200_000)
+    thinned = sample_variogram(values, coords)
+    assert thinned.pairs[0] == exact.pairs[0]
+    assert_allclose([thinned.pairs, thinned.gamma], [exact.pairs, exact.gamma], rtol=0.05)
+
+
+def test_degenerate_input():
+    with pytest.raises(InputError, match="several locations"):
+        sample_variogram(np.arange(5.0), np.ones((5, 2)))
+    with pytest.raises(InputError, match="negative"):
+        fit_variogram(sample_variogram(*case("base")[1:]), nugget=-1)
+    for name in ("tiny_3", "constant_target"):
+        assert not fit_variogram(sample_variogram(*case(name)[1:])).structured
