@@ -15,6 +15,7 @@ from .geometry import Neighbours, true_distance
 from .progress import checkpoint, parallel_map
 from .variogram import Variogram
 
+DEFAULT_NEIGHBOURS = 32
 MAX_GLOBAL = 5000
 MAX_NEIGHBOURS = 500
 LEAST_NUGGET = 1e-13  # as a share of the sill: enough to factorise for samples that all but coincide

@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from .arrays import Floats
 from .errors import InputError
-from .significance import normal_p
-from .weights import has_neighbours
+from .permutation import conditional_p
+from .significance import check_test, corrected, normal_p
+from .weights import has_neighbours, with_islands, without_islands
+
+_CLUSTERS = np.array(["LL", "LH", "HL", "HH", "ns"], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class LocalMoran:
+    """One value for each feature; NaN or None for an island."""
+
+    i: Floats
+    p: Floats  # two-sided
+    q: Floats  # p, corrected
+    lag: Floats  # the neighbours' weighted mean, in the values' units
+    cluster: NDArray[np.object_]  # the feature and then its neighbours, High or Low; or ns
 
 
 def standard_scores(values: Floats, weights: csr_matrix) -> Floats:
-    """Values with mean 0 and variance 1, after checking that they can be tested. Islands take no part and get 0."""
+    """The values of all but the islands, with mean 0 and variance 1, after checking that they can be tested."""
     values = np.asarray(values, dtype=float)
     if values.shape != weights.shape[:1] or not np.isfinite(values).all():
         raise InputError("There must be one finite value for each feature; drop the rows with missing values.")
@@ -24,8 +40,8 @@ def standard_scores(values: Floats, weights: csr_matrix) -> Floats:
     span = np.ptp(values[linked])
     if span == 0:
         raise InputError("The field has the same value everywhere; choose one that varies.")
-    centred = (values - values[linked].mean()) / span * linked
-    return centred / centred[linked].std()
+    centred = (values[linked] - values[linked].mean()) / span
+    return centred / centred.std()
 
 
 def moran_test(i: float, expected: float, variance: float) -> dict[str, float]:
@@ -42,9 +58,9 @@ def trace_of_squares(weights: csr_matrix) -> float:
 def global_moran(values: Floats, weights: csr_matrix) -> dict[str, float]:
     """`i`, and its `expected` value, `variance`, `z` and two-sided `p` under randomisation."""
     z = standard_scores(values, weights)
-    n = int(has_neighbours(weights).sum())
+    n, weights = len(z), without_islands(weights)
     s0, s1 = float(weights.sum()), trace_of_squares(weights)
-    ones = np.ones(len(z))
+    ones = np.ones(n)
     s2 = float(np.sum((weights @ ones + weights.T @ ones) ** 2))
     kurtosis = float(np.sum((z * z) ** 2) / n)
     second_moment = (
@@ -52,3 +68,22 @@ def global_moran(values: Floats, weights: csr_matrix) -> dict[str, float]:
     ) / ((n - 1) * (n - 2) * (n - 3) * s0**2)
     expected = -1 / (n - 1)
     return moran_test(float(z @ (weights @ z) / s0), expected, second_moment - expected**2)
+
+
+def local_moran(
+    values: Floats,
+    weights: csr_matrix,
+    permutations: int = 999,
+    correction: str = "fdr",
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> LocalMoran:
+    """Local Moran in spdep's scaling, tested by at least `permutations` conditional permutations."""
+    check_test(correction, alpha, permutations, 1)
+    z, linked = standard_scores(values, weights), without_islands(weights)
+    lag = linked @ z
+    p = conditional_p(z, linked, permutations, correction, alpha, seed)
+    q = corrected(p, correction)
+    cluster = _CLUSTERS[np.where(q <= alpha, 2 * (z > 0) + (lag > 0), -1)]
+    mean_nearby = linked @ np.asarray(values, dtype=float)[has_neighbours(weights)]
+    return LocalMoran(*(with_islands(result, weights) for result in (z * lag, p, q, mean_nearby, cluster)))

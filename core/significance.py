@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from .arrays import Floats
+from .arrays import Floats, Ints
 from .errors import InputError
 
 CORRECTIONS = ("fdr", "bonferroni", "none")
+_RESOLVED = 10  # with this many draws beyond it, a p is known to about a third
 
 
 def normal_p(z: Any) -> Any:
@@ -18,15 +19,34 @@ def normal_p(z: Any) -> Any:
     return 2 * ndtr(-np.abs(z))
 
 
-def corrected(p: Floats, correction: str) -> Floats:
-    """Adjusted p-values, as R's `p.adjust` gives them. `fdr` is Benjamini and Hochberg's. NaN is no test."""
+def check_test(correction: str, alpha: float, permutations: int, least_permutations: int) -> None:
     if correction not in CORRECTIONS:
         raise InputError(f"CORRECTION cannot be {correction!r}; use one of {', '.join(CORRECTIONS)}.")
-    tested = np.flatnonzero(~np.isnan(p))
-    q = p.copy()
-    if correction == "bonferroni":
-        q *= len(tested)
-    elif correction == "fdr":
-        descending = tested[np.argsort(-p[tested])]
-        q[descending] = np.minimum.accumulate(p[descending] * len(tested) / np.arange(len(tested), 0, -1))
+    if not 0 < alpha < 1:
+        raise InputError(f"ALPHA cannot be {alpha!r}; give a number between 0 and 1, such as 0.05.")
+    if permutations < least_permutations:
+        raise InputError(f"PERMUTATIONS cannot be {permutations!r}; give {least_permutations} or more.")
+
+
+def corrected(p: Floats, correction: str, tests: int | None = None) -> Floats:
+    """Adjusted p-values, as R's `p.adjust` gives them, for the smallest p-values of that many `tests`."""
+    tests = tests or len(p)
+    if correction != "fdr":
+        return np.minimum(p * (tests if correction == "bonferroni" else 1), 1)
+    descending, q = np.argsort(-p), np.empty(len(p))
+    q[descending] = np.minimum.accumulate(p[descending] * tests / np.arange(len(p), 0, -1))
     return np.minimum(q, 1)
+
+
+def two_sided_p(beyond: Ints, draws: Ints) -> Floats:
+    """The p of a statistic with so many draws in its smaller tail, ties included."""
+    return np.minimum(2 * (beyond + 1) / (draws + 1), 1)
+
+
+def undecided(beyond: Ints, draws: Ints, correction: str, alpha: float) -> Ints:
+    """The tests that are not significant, but have so few draws beyond them that more draws could make them so."""
+    hopeful = 2 * np.maximum(beyond - 1.5 * np.sqrt(beyond), 0) / draws
+    near = np.flatnonzero(hopeful <= alpha)
+    could_be = corrected(hopeful[near], correction, len(draws)) <= alpha
+    is_not = corrected(two_sided_p(beyond[near], draws[near]), correction, len(draws)) > alpha
+    return near[could_be & is_not & (beyond[near] < _RESOLVED)]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, vstack
 from scipy.spatial import cKDTree
 
@@ -63,6 +66,20 @@ def lag_at(
 def has_neighbours(weights: csr_matrix) -> Bools:
     """False for the islands."""
     return np.diff(weights.indptr) > 0
+
+
+def without_islands(weights: csr_matrix) -> csr_matrix:
+    """The weights among the features that have neighbours."""
+    linked = has_neighbours(weights)
+    return weights if linked.all() else weights[linked][:, linked]
+
+
+def with_islands(values: NDArray[Any], weights: csr_matrix) -> NDArray[Any]:
+    """A result of the features that have neighbours, with NaN (None among labels) put in for the islands."""
+    labels = values.dtype == object
+    full = np.full(weights.shape[0], None if labels else np.nan, dtype=object if labels else float)
+    full[has_neighbours(weights)] = values
+    return full
 
 
 def row_sums(weights: csr_matrix, entries: Floats) -> Floats:

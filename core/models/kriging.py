@@ -10,14 +10,13 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..kriging import Kriging, Sites, checked_neighbours
+from ..kriging import DEFAULT_NEIGHBOURS, Kriging, Sites, checked_neighbours
 from ..progress import stage
 from ..variogram import SampleVariogram, Variogram, describe_variogram, families, fit_variogram, sample_variogram
 from .base import SpatialModel, require_rows
 from .linear import OLS
 
 _ALL_SAMPLES_UP_TO = 500
-_DEFAULT_NEIGHBOURS = 32
 _SCORED_ROWS = 3000
 # A Gaussian variogram with next to no nugget gives wild predictions unless the data is as smooth as it says.
 _GAUSSIAN_JITTERS = (1e-6, 1e-4, 1e-2, 1e-1)
@@ -45,7 +44,7 @@ class RegressionKriging(SpatialModel):
         locations = len(Sites(coords, y))
         if locations < 2:
             raise InputError("Kriging needs samples at several locations; check the coordinates.")
-        default = 0 if locations <= _ALL_SAMPLES_UP_TO else _DEFAULT_NEIGHBOURS
+        default = 0 if locations <= _ALL_SAMPLES_UP_TO else DEFAULT_NEIGHBOURS
         self.neighbours_ = checked_neighbours(default if self.neighbours is None else self.neighbours, locations)
         with stage(0, 0.8):
             self.trend_ = self._trend_model(X).fit(X, y, coords)
@@ -99,7 +98,7 @@ class RegressionKriging(SpatialModel):
             rows = np.argsort(sites.of_row, kind="stable")
             rows = rows[sites.of_row[rows] % -(-len(sites) // _SCORED_ROWS) == 0]
             # The nearest samples are enough to rank them.
-            neighbours = min(self.neighbours_ or len(sites), _DEFAULT_NEIGHBOURS) * (len(sites) > _ALL_SAMPLES_UP_TO)
+            neighbours = min(self.neighbours_ or len(sites), DEFAULT_NEIGHBOURS) * (len(sites) > _ALL_SAMPLES_UP_TO)
             predictions = (
                 Kriging(sites, found, neighbours, jitter).leave_one_out(rows) for found, jitter in candidates
             )

@@ -1,0 +1,155 @@
+"""The conditional permutation test of a weighted sum of neighbours' values.
+
+One table of random neighbours serves all features. A feature must not draw itself, so where a draw holds it,
+the draw's spare value takes its place. With equal weights all features then share one sorted list of sums, and
+millions of draws cost little.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from .arrays import Floats, Ints, blocks
+from .progress import checkpoint, parallel_map
+from .significance import two_sided_p, undecided
+from .weights import row_sums
+
+_TIE = 1e-9  # sums of standard scores that differ by less are equal
+_TABLE_CELLS = 500_000
+_BLOCK_CELLS = 100_000
+_LEAST_SHARED_DRAWS = 9999
+
+
+def conditional_p(
+    scores: Floats, weights: csr_matrix, permutations: int, correction: str, alpha: float, seed: int
+) -> Floats:
+    """The two-sided p of each row of `weights @ scores`; there must be no islands.
+
+    `permutations` is a minimum: drawing goes on for the features whose corrected result it leaves open.
+    """
+    test = _Test(scores, weights)
+    tails, draws = np.zeros((2, len(scores)), dtype=np.int64), np.zeros(len(scores), dtype=np.int64)
+    # The error of a shared table is common to all features and does not average out, so where it is cheap, draw more.
+    more = max(permutations, _LEAST_SHARED_DRAWS) if test.equal else permutations
+    # Enough for one feature alone to be significant after the correction.
+    limit = 4 * (1 if correction == "none" else len(scores)) / max(alpha, 0.001)
+    active, total = np.arange(len(scores)), 0
+    while len(active):
+        # Features with few neighbours should not pay for the table of one with very many.
+        sizes = np.ceil(np.log2(np.maximum(test.sizes[active], 16))).astype(int)
+        for size in np.flatnonzero(np.bincount(sizes)):
+            features = active[sizes == size]
+            tails[:, features] += test.count(features, more, (seed, total, int(size)))
+        draws[active] += more
+        total += more
+        if total >= limit:
+            break
+        active = undecided(tails.min(axis=0), draws, correction, alpha)
+        more = int(min(3 * total, limit - total + 1))
+    return two_sided_p(tails.min(axis=0), draws)
+
+
+def distinct_draws(random: np.random.Generator, population: int, draws: int, width: int) -> Ints:
+    """Rows of `width` different numbers below `population`, in random order."""
+    if 4 * width > population:
+        return random.permuted(np.tile(np.arange(population), (draws, 1)), axis=1)[:, :width]
+    table = random.integers(population, size=(draws, width), dtype=np.int32)
+    ordered = np.sort(table, axis=1)
+    flawed = np.unique(np.flatnonzero(ordered[:, 1:] == ordered[:, :-1]) // (width - 1))
+    mended = ordered[flawed]
+    while (repeated := mended[:, 1:] == mended[:, :-1]).any():
+        mended[:, 1:][repeated] = random.integers(population, size=repeated.sum())
+        mended.sort(axis=1)
+    table[flawed] = random.permuted(mended, axis=1)
+    return table
+
+
+class _Test:
+    def __init__(self, scores: Floats, weights: csr_matrix) -> None:
+        self.weights, self.sizes = weights, np.diff(weights.indptr)
+        # Draws index the sorted scores, and equal scores share a rank, so the rows' order does not matter.
+        order = np.argsort(scores)
+        self.pool = scores[order]
+        self.rank = np.empty(len(scores), dtype=np.intp)
+        self.rank[order] = np.searchsorted(self.pool, self.pool)
+        self.equal = bool((weights.data == np.repeat(weights.data[weights.indptr[:-1]], self.sizes)).all())
+        self.observed = row_sums(weights, scores[weights.indices]) if self.equal else weights @ scores
+
+    def count(self, features: Ints, draws: int, key: tuple[int, ...]) -> Ints:
+        """For each feature, the draws whose sum is at most, and at least, the observed one."""
+        # Searching a sorted list is quickest for keys in order.
+        order = np.argsort(self.observed[features])
+        group = _Group(self, features[order])
+        parts = blocks(draws, _TABLE_CELLS // (group.width + 1))
+        tails = np.empty((2, len(features)), dtype=np.int64)
+        tails[:, order] = sum(
+            parallel_map(
+                lambda part: group.count(np.random.default_rng([*key, part.start]), part.stop - part.start), parts
+            )
+        )
+        return tails
+
+
+class _Group:
+    """Features that are tested on the same tables."""
+
+    def __init__(self, test: _Test, features: Ints) -> None:
+        self.pool, self.observed, self.sizes = test.pool, test.observed[features], test.sizes[features]
+        self.width = int(self.sizes.max())
+        rank = test.rank[features]
+        self.by_rank = np.argsort(rank)
+        self.with_rank = np.bincount(rank, minlength=len(self.pool))
+        self.rank_end, self.rank_used = np.cumsum(self.with_rank), self.with_rank > 0
+        self.weights: Floats | None = None
+        if not test.equal:
+            padded = np.zeros((len(features), self.width))
+            padded[np.arange(self.width) < self.sizes[:, None]] = test.weights[features].data
+            self.weights = -np.sort(-padded, axis=1)
+
+    def count(self, random: np.random.Generator, draws: int) -> Ints:
+        table = distinct_draws(random, len(self.pool), draws, self.width + 1)
+        values = self.pool[np.ascontiguousarray(table.T)]
+        feature, draw, slot = self._drawing_themselves(table[:, :-1])
+        change = values[-1, draw] - values[slot, draw]
+        if self.weights is None:
+            sums = np.cumsum(values[:-1], axis=0)
+            tails, unmended = self._count_shared(sums), sums[self.sizes[feature] - 1, draw]
+        else:
+            tails = self._count_each(self.weights, values[:-1])
+            unmended = np.zeros(len(feature))
+            for place in range(self.width):
+                unmended += self.weights[feature, place] * values[place, draw]
+            change *= self.weights[feature, slot]
+        excess = unmended - self.observed[feature]
+        for tail, sign in zip(tails, (1, -1)):
+            gained = (sign * (excess + change) <= _TIE).astype(int) - (sign * excess <= _TIE)
+            tail += np.bincount(feature, gained, len(tail)).astype(int)
+        return tails
+
+    def _drawing_themselves(self, table: Ints) -> tuple[Ints, Ints, Ints]:
+        """Feature, draw and slot wherever a feature is among its own random neighbours."""
+        draw, slot = np.nonzero(self.rank_used[table])
+        rank = table[draw, slot]
+        repeats = self.with_rank[rank]
+        feature = self.by_rank[np.repeat(self.rank_end[rank] - np.cumsum(repeats), repeats) + np.arange(repeats.sum())]
+        draw, slot = np.repeat(draw, repeats), np.repeat(slot, repeats)
+        used = slot < self.sizes[feature]
+        return feature[used], draw[used], slot[used]
+
+    def _count_shared(self, sums: Floats) -> Ints:
+        tails = np.empty((2, len(self.sizes)), dtype=np.int64)
+        for size in np.flatnonzero(np.bincount(self.sizes)):
+            members, ordered = self.sizes == size, np.sort(sums[size - 1])
+            tails[0, members] = np.searchsorted(ordered, self.observed[members] + _TIE, side="right")
+            tails[1, members] = len(ordered) - np.searchsorted(ordered, self.observed[members] - _TIE)
+        return tails
+
+    def _count_each(self, weights: Floats, values: Floats) -> Ints:
+        tails = np.empty((2, len(weights)), dtype=np.int64)
+        for part in blocks(len(weights), _BLOCK_CELLS // values.shape[1]):
+            checkpoint()
+            sums, observed = weights[part] @ values, self.observed[part, None]
+            tails[0, part] = (sums <= observed + _TIE).sum(axis=1, dtype=np.int32)
+            tails[1, part] = (sums >= observed - _TIE).sum(axis=1, dtype=np.int32)
+        return tails

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import identity
+from scipy.sparse.linalg import spsolve
+
+from spatialregression.core.errors import InputError
+from spatialregression.core.geometry import distances
+from spatialregression.core.models import spatial_filter
+from spatialregression.core.models.autoregressive import SpatialError, SpatialLag
+from spatialregression.core.weights import spatial_weights
+from support import FORMULAS, case, reference_data, reference_values
+
+BOTH = pytest.mark.parametrize(("estimator", "parameter"), [(SpatialLag, "rho"), (SpatialError, "lambda")])
+
+
+def column(table, key):
+    return [row[key] for row in table.values()]
+
+
+@BOTH
+@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize(("kind", "count"), [("knn", 8), ("idw", 20)])
+def test_estimates_equal_spatialreg(estimator, parameter, name, kind, count):
+    expected = reference_values(name)["weights"][f"{kind}{count}" + "_allties" * (name == "baltimore")]
+    expected = expected["spatial_lag" if estimator is SpatialLag else "spatial_error"]
+    summary = estimator(kind, count).fit(*reference_data(name)).summary(FORMULAS[name][1])
+    assert_allclose(
+        [summary[key] for key in (parameter, f"{parameter}_se", "loglik", "aic")],
+        [expected[key] for key in ("spatial", "spatial_se", "loglik", "aic")],
+        rtol=1e-5,
+    )
+    assert_allclose(column(summary["coefficients"], "estimate"), expected["coef"], rtol=1e-5)
+    assert_allclose(column(summary["coefficients"], "se"), expected["se"], rtol=1e-5)
+    if estimator is SpatialLag:
+        for impact in ("direct", "indirect", "total"):
+            assert_allclose(column(summary["impacts"], impact), expected[impact], rtol=1e-5)
+
+
+@BOTH
+@pytest.mark.parametrize("strength", [-0.4, 0.6, 0.97])
+def test_the_power_series_agrees_with_the_exact_likelihood(estimator, parameter, strength, monkeypatch):
+    random = np.random.default_rng(0)
+    coords, X, noise = random.random((2000, 2)), random.normal(size=(2000, 1)), random.normal(size=2000)
+    matrix = (identity(2000) - strength * spatial_weights(coords)).tocsc()
+    y = spsolve(matrix, X[:, 0] + noise) if estimator is SpatialLag else X[:, 0] + spsolve(matrix, noise)
+    exact = estimator().fit(X, y, coords).summary("a")
+    monkeypatch.setattr(spatial_filter, "_EXACT_ROWS", 0)
+    series = estimator().fit(X, y, coords).summary("a")
+    se = exact[f"{parameter}_se"]
+    assert abs(exact[parameter] - strength) < 3 * se
+    assert abs(series[parameter] - exact[parameter]) < 0.25 * se
+    assert series[f"{parameter}_se"] == pytest.approx(se, rel=0.05)
+    assert "approximation" in series.keys() - exact.keys()
+
+
+@BOTH
+def test_new_points_take_their_nearest_training_rows(estimator, parameter):
+    X, y, coords = case("base")
+    model = estimator().fit(X[1:], y[1:], coords[1:])
+    summary = model.summary("ab")
+    trend = np.column_stack([np.ones(len(y)), X]) @ column(summary["coefficients"], "estimate")
+    near = 1 + np.argsort(distances(coords[:1], coords[1:])[0])[:8]
+    passed_on = y if estimator is SpatialLag else y - trend
+    assert_allclose(model.predict(X[:1], coords[:1]), trend[0] + summary[parameter] * passed_on[near].mean())
+    again = estimator(**model.tuned_params()).fit(X[1:], y[1:], coords[1:])
+    assert_array_equal(again.predict(X, coords), model.predict(X, coords))
+
+
+@BOTH
+def test_islands_adjacency_and_the_target_s_origin(estimator, parameter):
+    X, y, coords = case("islands")
+    band = estimator("band", distance=250).fit(X, y, coords)
+    touching = estimator().fit(X, y + 1000, coords, adjacency=band.weights_ > 0)
+    assert_allclose(touching.fitted() - 1000, band.fitted(), atol=1e-5)
+    assert band.warnings("ab")[0].startswith("3 of the features")
+    with pytest.raises(InputError, match="polygons"):
+        estimator("rook").fit(X, y, coords)
+
+
+@BOTH
+def test_an_exact_fit_and_awkward_columns(estimator, parameter):
+    X, _, coords = case("base")
+    model = estimator().fit(X, 1 + X @ [2, -3], coords)
+    assert_allclose(model.predict(X, coords + 9), 1 + X @ [2, -3], atol=1e-9)
+    assert model.summary("ab")[parameter] == 0
+    for name in ("collinear", "scales", "offset"):
+        assert_allclose(estimator().fit(*case(name)).fitted(), estimator().fit(*case("base")).fitted(), atol=1e-4)
