@@ -1,0 +1,286 @@
+"""The eight learners of Santibanez et al. (2015, table 1): each one's grid, and its fit on standardised data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any, Callable, ClassVar
+
+import numpy as np
+
+from ..arrays import Floats, blocks
+from ..errors import InputError
+from ..progress import checkpoint, parallel_map
+from .network import Network
+from .trees import Forest, draw_limit
+
+Settings = dict[str, Any]
+Predictor = Callable[[Floats], Floats]
+
+
+@dataclass
+class Method:
+    """A learner for a training set of this shape. The shape decides its grid and any approximation."""
+
+    rows: int
+    columns: int
+    seed: int
+
+    tuning_rows: ClassVar[int] = 10_000
+    prediction_block: ClassVar[int] = 8192
+
+    def axes(self) -> dict[str, list[Any]]:
+        """The values tried for each setting, the simplest model first."""
+        raise NotImplementedError
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        raise NotImplementedError
+
+    def grid(self) -> list[Settings]:
+        axes = self.axes()
+        return [dict(zip(axes, values)) for values in product(*axes.values())]
+
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        """The squared error on new rows for each point of the grid."""
+        return parallel_map(lambda settings: _squared_error(self.fit(X, y, settings)(new), truth), self.grid())
+
+    def approximation(self) -> str:
+        return ""
+
+
+def _squared_error(predicted: Floats, truth: Floats) -> float:
+    return float(np.sum((predicted - truth) ** 2))
+
+
+def _chained(first: Callable[[Floats], Floats], second: Predictor, X: Floats) -> Floats:
+    return second(first(X))
+
+
+class Boosting(Method):
+    """Histogram boosting in rounds, each on the residuals of the last, so that one fit serves the whole grid."""
+
+    tuning_rows = 100_000
+    ROUND, PATIENCE = 50, 2
+
+    def axes(self) -> dict[str, list[Any]]:
+        return {"trees": list(range(self.ROUND, 1001, self.ROUND))}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        return partial(_sum_of, self._boost(X, y.copy(), int(settings["trees"])))
+
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        residual, predicted = y.copy(), np.zeros(len(new))
+        errors: list[float] = []
+        for _ in self.grid():
+            # Once the error has stopped falling, more trees are taken to change nothing.
+            if len(errors) <= self.PATIENCE or errors[-1] < 0.998 * errors[-1 - self.PATIENCE]:
+                predicted += _sum_of(self._boost(X, residual, self.ROUND), new)
+                errors.append(_squared_error(predicted, truth))
+        return errors + errors[-1:] * (len(self.grid()) - len(errors))
+
+    def _boost(self, X: Floats, residual: Floats, trees: int) -> list[Predictor]:
+        """Add `trees` trees, and take their predictions off `residual`."""
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        parts = []
+        for part in blocks(trees, self.ROUND if X.size < 1_000_000 else 10):
+            checkpoint()
+            model = HistGradientBoostingRegressor(
+                learning_rate=0.1,
+                max_iter=part.stop - part.start,
+                max_leaf_nodes=int(np.clip(math.sqrt(self.rows) / 4, 3, 63)),
+                min_samples_leaf=int(np.clip(self.rows // 20, 2, 10)),
+                early_stopping=False,
+                random_state=self.seed,
+            ).fit(X, residual)
+            residual -= model.predict(X)
+            parts.append(model.predict)
+        return parts
+
+
+def _sum_of(parts: list[Predictor], X: Floats) -> Floats:
+    return np.sum([part(X) for part in parts], axis=0)
+
+
+class TunedForest(Method):
+    tuning_rows = 5000
+    prediction_block = 32_768
+    TREES, TUNING_TREES, DEPTH = 300, 50, 30
+
+    def axes(self) -> dict[str, list[Any]]:
+        return {"features_per_split": sorted({math.ceil(self.columns * share) for share in (0.15, 0.33, 0.6, 1)})}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        return self._forest(X, y, settings, self.TREES if self.rows <= 5000 else 100)
+
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        forests = (self._forest(X, y, settings, self.TUNING_TREES) for settings in self.grid())
+        return [_squared_error(forest(new), truth) for forest in forests]
+
+    def _forest(self, X: Floats, y: Floats, settings: Settings, trees: int) -> BaggedTrees:
+        return BaggedTrees(X, y, trees, self.DEPTH, self.seed, max_features=int(settings["features_per_split"]))
+
+    def approximation(self) -> str:
+        draws = draw_limit(self.columns)
+        return f"each tree draws {draws:,} rows" if draws < self.rows else ""
+
+
+class BaggedTrees(Forest):
+    """A forest that can be called, as every predictor here is."""
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.predict(X)
+
+
+class NeuralNetwork(Method):
+    def axes(self) -> dict[str, list[Any]]:
+        return {"size": [2, 5, 10], "decay": [10.0, 1.0, 0.1, 0.01]}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        return Network(X, y, int(settings["size"]), settings["decay"], self.seed)
+
+
+class ComponentNetwork(NeuralNetwork):
+    """The network on the principal components that hold 99% of the covariates' variance, each standardised."""
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        from sklearn.decomposition import PCA
+
+        components = PCA(0.99 if self.columns > 1 else 1, whiten=True, svd_solver="full").fit(X)
+        return partial(_chained, components.transform, super().fit(components.transform(X), y, settings))
+
+
+class PartialLeastSquares(Method):
+    def axes(self) -> dict[str, list[Any]]:
+        return {"components": list(range(1, min(self.columns, 30) + 1))}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        from sklearn.cross_decomposition import PLSRegression
+
+        # Beyond the rank, components are made of rounding errors.
+        centred = X - X.mean(axis=0)
+        rank = int(np.linalg.matrix_rank(centred.T @ centred / len(X), tol=1e-10, hermitian=True))
+        model = PLSRegression(min(int(settings["components"]), rank), scale=False).fit(X, y)
+        return partial(_chained, model.predict, np.ravel)
+
+
+class Cubist(Method):
+    prediction_block = 2000
+    MOST_ROWS, MOST_VALUES = 5000, 100_000
+
+    def axes(self) -> dict[str, list[Any]]:
+        return {"committees": [1, 5, 20], "neighbours": [0, 5, 9]}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        import cubist
+        import pandas as pd
+
+        # One fit is a single call into C, which nothing can interrupt.
+        if self.rows > self.MOST_ROWS or self.rows * self.columns > self.MOST_VALUES:
+            raise InputError(
+                f"Cubist takes at most {self.MOST_ROWS:,} rows and {self.MOST_VALUES:,} values of covariates; "
+                "use the learner gbm."
+            )
+        table = partial(pd.DataFrame, columns=[f"x{column}" for column in range(self.columns)])
+        model = cubist.Cubist(
+            n_committees=int(settings["committees"]), neighbors=int(settings["neighbours"]) or None, random_state=0
+        )
+        return partial(_chained, table, model.fit(table(X), y).predict)
+
+
+class LinearMachine(Method):
+    """Support vector regression. Its cost grows with the square of the rows, so large sets get least squares."""
+
+    EXACT_ROWS = 2000
+
+    def axes(self) -> dict[str, list[Any]]:
+        return {"cost": [1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0]}
+
+    def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        from sklearn.svm import SVR
+
+        if self.rows > self.EXACT_ROWS:
+            return _LeastSquares(self._features(X, settings), X, y).solve(settings["cost"])
+        # The tube that ignores errors is a tenth of the scatter about a plane, so that precise data stays precise.
+        design = np.column_stack([np.ones(len(y)), X])
+        scatter = np.std(y - design @ np.linalg.lstsq(design, y, rcond=None)[0])
+        return SVR(C=settings["cost"], epsilon=0.1 * scatter, **self._kernel(settings)).fit(X, y).predict
+
+    def approximation(self) -> str:
+        return "the machine minimises squared errors" if self.rows > self.EXACT_ROWS else ""
+
+    def _kernel(self, settings: Settings) -> dict[str, Any]:
+        return {"kernel": "linear"}
+
+    def _features(self, X: Floats, settings: Settings) -> Callable[[Floats], Floats]:
+        return np.asarray
+
+
+class RadialMachine(LinearMachine):
+    """The kernel is exp(-d² / (2 width²)), d being the root mean square difference of the standardised covariates."""
+
+    prediction_block = 2048
+    EXACT_ROWS = LANDMARKS = 1000
+
+    def axes(self) -> dict[str, list[Any]]:
+        return {"width": [6.0, 3.0, 1.5, 0.75, 0.375], "cost": [0.25, 1.0, 4.0, 16.0, 64.0]}
+
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        if self.rows <= self.EXACT_ROWS:
+            return super().trials(X, y, new, truth)
+
+        def at_width(width: float) -> list[float]:
+            system = _LeastSquares(self._features(X, {"width": width}), X, y)
+            return [_squared_error(system.solve(cost)(new), truth) for cost in self.axes()["cost"]]
+
+        return [error for errors in parallel_map(at_width, self.axes()["width"]) for error in errors]
+
+    def approximation(self) -> str:
+        linear = super().approximation()
+        return linear and f"{linear} on a kernel of {self.LANDMARKS:,} landmark rows"
+
+    def _kernel(self, settings: Settings) -> dict[str, Any]:
+        return {"kernel": "rbf", "gamma": 1 / (2 * self.columns * settings["width"] ** 2)}
+
+    def _features(self, X: Floats, settings: Settings) -> Callable[[Floats], Floats]:
+        from sklearn.kernel_approximation import Nystroem
+
+        landmarks = min(self.LANDMARKS, len(X))
+        checkpoint()
+        return Nystroem(n_components=landmarks, random_state=self.seed, **self._kernel(settings)).fit(X).transform
+
+
+class _LeastSquares:
+    """The least-squares machine on explicit features. Its equations are summed by blocks and serve every cost."""
+
+    def __init__(self, features: Callable[[Floats], Floats], X: Floats, y: Floats) -> None:
+        self.features = features
+        self.moments: Any = 0
+        for block in blocks(len(y), 4096):
+            checkpoint()
+            table = np.column_stack([np.ones(len(y[block])), features(X[block]), y[block]])
+            self.moments += table.T @ table
+
+    def solve(self, cost: float) -> Predictor:
+        checkpoint()
+        penalty = np.r_[0, np.full(len(self.moments) - 2, 1 / (2 * cost))]
+        weights = np.linalg.solve(self.moments[:-1, :-1] + np.diag(penalty), self.moments[:-1, -1])
+        return partial(_chained, self.features, partial(_plane, weights))
+
+
+def _plane(weights: Floats, X: Floats) -> Floats:
+    return weights[0] + X @ weights[1:]
+
+
+METHODS: dict[str, type[Method]] = {
+    "gbm": Boosting,
+    "rftuned": TunedForest,
+    "nnet": NeuralNetwork,
+    "nnetpca": ComponentNetwork,
+    "cubist": Cubist,
+    "svmlinear": LinearMachine,
+    "svmrbf": RadialMachine,
+    "pls": PartialLeastSquares,
+}
