@@ -66,13 +66,15 @@ def search_limits(weighting: Weighting, terms: int) -> tuple[float, float]:
 
 
 class Search:
-    def __init__(self, problem: Problem, criterion: str, exact: bool = False) -> None:
+    def __init__(self, problem: Problem, criterion: str, exact: bool = False, precise: bool = True) -> None:
+        self.precise = precise
         self.problem, self.criterion = problem, criterion
         self.weighting = problem.weighting
         self.rows = self.weighting.tree.count
         self.small = self.rows <= _EXHAUSTIVE_ROWS
         self.rough = 0.0 if self.small else 1.0
         self.fine = 0.0 if exact or self.rows <= _EXACT_ROWS else 0.4
+        self.fine = self.fine if precise else self.rough
         self.size = batch_size(pair_count(problem.terms))
         self.most = self.rows if exact else problem.scored_rows
         # Counting neighbours exactly matters only while the scores come from all samples.
@@ -162,7 +164,7 @@ class Search:
                 window = np.geomspace(low, high, 2049)
             scores = self._direct(window) if len(window) <= 6 else self._interpolated(window)
             at_edge = window[scores.argmin()] in {low, high} - set(limits)
-            if len(window) > 6 and self.weighting.kernel.compact and not at_edge:
+            if len(window) > 6 and self.weighting.kernel.compact and self.precise and not at_edge:
                 # A sample that enters a compact kernel puts a kink in the curve, so confirm the best few.
                 window = np.sort(window[np.argsort(scores)[: 4 if adaptive else 1]])
                 scores = self._direct(window)

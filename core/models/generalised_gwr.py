@@ -1,0 +1,190 @@
+"""Geographically weighted Poisson and logistic regression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+from ..gwr.design import sandwich
+from ..gwr.families import FAMILIES
+from ..gwr.likelihood import LocalLikelihood, Neighbourhood
+from ..gwr.smoother import Smoother
+from ..gwr.tree import Batch
+from ..gwr.variation import DRAWS, variation_test
+from ..options import choice
+from .local_models import Inference, LocalModel, corrected_alpha, standardised
+
+MOST_ROWS = 30_000
+
+
+@dataclass(eq=False)
+class GeneralisedGWR(LocalModel):
+    """`predict` gives the rate per unit of offset, or the probability; `fitted` and `held_out` are like y.
+
+    Coefficients are on the scale of the link: the logarithm of the rate, or of the odds.
+    """
+
+    family: str = "poisson"
+    bandwidth: float | None = None
+
+    def _fit(self, X: Floats, y: Floats, coords: Floats, offset: ArrayLike | None = None) -> None:
+        choice("family", "", tuple(FAMILIES)).check(self.family)
+        title = f"{self.family.capitalize()} GWR"
+        if len(y) > MOST_ROWS:
+            raise InputError(
+                f"{title} takes at most {MOST_ROWS:,} rows and there are {len(y):,}; "
+                "use a sample, the gaussian family or a forest."
+            )
+        self.family_ = FAMILIES[self.family]
+        self.family_.check(y)
+        self.exposure_ = self._exposure(offset, len(y))
+        design, target = self._prepare(X, y, coords, title)
+        self.likelihood_ = LocalLikelihood(
+            self.weighting_, self.family_, design, target, self.exposure_[self.tree_.order]
+        )
+        self.bandwidth_ = self._choose_bandwidth(self.bandwidth, self.likelihood_)
+        self.smoother_ = Smoother(self.weighting_, self.bandwidth_)
+
+    def _exposure(self, offset: ArrayLike | None, rows: int) -> Floats:
+        if offset is None:
+            return np.ones(rows)
+        if self.family != "poisson":
+            raise InputError("OFFSET is for counts only; leave it empty, or use the poisson family.")
+        exposure = np.asarray(offset, dtype=float)
+        if exposure.shape != (rows,) or not (np.isfinite(exposure) & (exposure > 0)).all():
+            raise InputError("OFFSET must be above 0 in every row; give the expected counts, not their logarithm.")
+        return exposure
+
+    def _map(self, function: Callable[[Neighbourhood, Ints], Floats], points: Floats | None = None) -> Floats:
+        def over_batch(batch: Batch, radii: Floats) -> Floats:
+            parts = self.likelihood_.neighbourhoods(batch, radii)
+            return np.hstack([function(near, batch.rows[part]) for part, near in parts])
+
+        return self.smoother_.map(over_batch, 200, points)
+
+    def _predict(self, X: Floats, coords: Floats) -> Floats:
+        design = self.design_(X)
+        eta = self._map(lambda near, rows: self.likelihood_.predict(near, design[rows].T)[None], coords)[0]
+        if self.family == "poisson":
+            # The exponential would blow up a covariate far outside its range.
+            eta = np.minimum(eta, np.log(10 * np.max(self.y_ / self.exposure_)))
+        return self.family_.rate(eta)
+
+    def _standard_coefficients(self, points: Floats) -> Floats:
+        return self._map(lambda near, rows: self.likelihood_.solve(near).estimable(), points)
+
+    def _at_samples(self) -> dict[str, Floats]:
+        """Everything about the fits at the samples, in the tree's order."""
+        likelihood, design = self.likelihood_, self.design_
+
+        def examine(near: Neighbourhood, rows: Ints) -> Floats:
+            solution = likelihood.solve(near)
+            middle = likelihood.squared_information(near, solution)
+            # The prior's own uncertainty, without which a shrunken coefficient would look precise.
+            middle[np.equal(*np.triu_indices(design.terms))] += solution.ridge
+            condition = design.condition_numbers((near.weights**2 @ likelihood.products[near.places]).T)
+            variances = sandwich(solution.factor().inverse(), middle, design.to_user)
+            singles = [*likelihood.at_samples(solution, rows), solution.ridge, condition]
+            return np.vstack([*singles, solution.estimable(), variances])
+
+        table = self._map(examine)
+        names = ("eta", "hat", "held_out", "ridge", "condition")
+        coefficients, variances = np.split(table[len(names) :], 2)
+        return {**dict(zip(names, table)), "coefficients": coefficients, "variances": variances}
+
+    def _mean(self, key: str) -> Floats:
+        return self.exposure_ * self.tree_.unsort(self.family_.rate(self._once(self._at_samples)[key]))
+
+    def fitted(self) -> Floats:
+        return self._mean("eta")
+
+    def held_out(self) -> Floats:
+        """One Newton step from each fit towards the fit without its own row."""
+        return self._mean("held_out")
+
+    def tuned_params(self) -> dict[str, Any]:
+        return {"bandwidth": self.bandwidth_}
+
+    def numbers(self) -> dict[str, float]:
+        local = self._once(self._at_samples)
+        aicc = self.likelihood_.aicc(self.likelihood_.deviance(local["eta"]).sum(), local["hat"].sum())
+        return {"aicc": float(aicc), "bandwidth": self.bandwidth_}
+
+    def _explained(self, add_up: Callable[[Floats], Floats]) -> Floats:
+        """The share of the deviance explained, beside a constant rate, with the sums that `add_up` takes."""
+        model = self.likelihood_
+        columns = model.deviance(self._once(self._at_samples)["eta"]), model.saturated, model.y, model.exposure
+        deviance, saturated, events, exposure = add_up(np.column_stack(columns))
+        eta = self.family_.link(events / exposure)
+        null = 2 * (saturated - events * eta + exposure * self.family_.cumulant(eta))
+        return 1 - deviance / np.where(null > 1e-8 * (1 + events), null, np.nan)
+
+    def _inference(self) -> Inference:
+        local, design, unsort = self._once(self._at_samples), self.design_, self.tree_.unsort
+        hat = local["hat"]
+        self._require_freedom(hat.sum())
+        coefficients = design.coefficients(local["coefficients"])
+        sign = np.sign(self.y_ - self.fitted())
+        return Inference(
+            unsort(coefficients),
+            unsort(np.where(np.isnan(coefficients), np.nan, design.widen(np.sqrt(local["variances"])))),
+            corrected_alpha(design.terms, hat.sum()),
+            unsort(self._explained(self.smoother_.sums)),
+            unsort(local["condition"]),
+            unsort(hat),
+            sign * unsort(standardised(np.sqrt(self.likelihood_.deviance(local["eta"])), hat, 1.0)),
+        )
+
+    def _variation(self) -> Floats:
+        """The Gaussian test on the global model's last weighted least-squares step, with draws from the family."""
+        model = self.likelihood_
+        mean = model.exposure * self.family_.rate(model.design @ model.overall)
+        spread = np.sqrt(self.family_.variance(mean))
+
+        def noise(generator: np.random.Generator, rows: Ints) -> Floats:
+            means = np.repeat(mean[rows, None], DRAWS, axis=1)
+            return (self.family_.draw(generator, means) - means) / spread[rows, None]
+
+        weighted = model.design * (spread / spread.mean())[:, None]
+        return variation_test(self.tree_, self.design_, weighted, (model.y - mean) / spread, self.seed, noise)
+
+    def _statistics(self, terms: list[str]) -> dict[str, Any]:
+        model = self.likelihood_
+        overall = model.deviance(model.design @ model.overall).sum()
+        return {
+            "family": self.family,
+            **self._both_measures(self.bandwidth_),
+            "global_aicc": float(model.aicc(overall, np.array(model.terms))),
+            "deviance": model.deviance(self._once(self._at_samples)["eta"]).sum(),
+            "deviance_explained": float(self._explained(lambda columns: columns.sum(axis=0))),
+            "corrected_alpha": self._once(self._inference).alpha,
+        }
+
+    def _approximations(self) -> list[str]:
+        scored = self.likelihood_.scored_rows
+        sampled = self.choice_ and self.tree_.count > scored
+        return [f"bandwidths were scored at about {scored:,} of the samples"] if sampled else []
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        messages, local, rows = super().warnings(names), self._once(self._at_samples), len(self.y_)
+        shrunken = np.count_nonzero(local["ridge"])
+        if shrunken:
+            messages.append(
+                f"Around {shrunken:,} of {rows:,} features the outcomes are too one-sided for a regression of their "
+                "own, so the coefficients there are drawn towards the global ones."
+            )
+        if self.family == "poisson":
+            mean = self.fitted()
+            dispersion = np.sum((self.y_ - mean) ** 2 / mean) / (rows - local["hat"].sum())
+            if dispersion > 2:
+                messages.append(
+                    f"The counts scatter {dispersion:.1f} times as much as a Poisson model allows, so the bandwidth is "
+                    "too small and significance is overstated; give an OFFSET or add covariates."
+                )
+        return messages

@@ -1,0 +1,152 @@
+"""Multiscale GWR: one bandwidth for each term."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..gwr.backfit import EXACT_INFERENCE_ROWS, PROBES, Term, backfit, search_bandwidths, uncertainty
+from ..gwr.regression import LocalFit, LocalRegression, checked_fit
+from ..gwr.smoother import Smoother
+from ..gwr.variation import variation_test
+from ..progress import stage
+from .local_models import Inference, LocalModel, corrected_alpha, standardised
+
+EXACT_ROWS = 2_000
+MOST_ROWS = 100_000
+
+
+@dataclass(eq=False)
+class MGWR(LocalModel):
+    """`bandwidths` has one for the intercept and one for each column of X; None searches for them."""
+
+    kernel: str = "bisquare"
+    bandwidth_type: str = "adaptive"
+    bandwidths: Sequence[float] | None = None
+
+    def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
+        if len(y) > MOST_ROWS:
+            raise InputError(f"MGWR takes at most {MOST_ROWS:,} rows and there are {len(y):,}; use GWR, or a sample.")
+        design, target = self._prepare(X, y, coords, "MGWR")
+        self.mean_ = target.mean()
+        target = target - self.mean_
+        self.whole_ = LocalRegression(self.weighting_, design, target)
+        with stage(0, 0.9):
+            self.bandwidths_ = self._choose_bandwidths(design, target)
+        with stage(0.9, 1):
+            self.terms_ = [self._term(index, bandwidth) for index, bandwidth in enumerate(self.bandwidths_)]
+            coefficients, self.converged_ = backfit(
+                self.terms_, target[:, None], 1e-9 if len(y) <= EXACT_ROWS else 1e-6
+            )
+        self.coefficients_ = coefficients[:, :, 0]
+        parts = self.coefficients_ * design.T
+        self.residual_ = target - parts.sum(axis=0)
+        # A term's surface is the local regression of its partial residual, at the samples and anywhere else.
+        self.surfaces_ = [
+            LocalFit(LocalRegression(self.weighting_, term.column, part + self.residual_), term.smoother)
+            for term, part in zip(self.terms_, parts)
+        ]
+
+    def _choose_bandwidths(self, design: Floats, target: Floats) -> list[float]:
+        if self.bandwidths is None:
+            return list(map(self._plain, search_bandwidths(self.weighting_, design, target, self.criterion)))
+        if len(self.bandwidths) != self.design_.all_terms:
+            raise InputError(
+                f"bandwidths needs {self.design_.all_terms} numbers, one for the intercept and one for each covariate."
+            )
+        return [self._valid_bandwidth(self.bandwidths[term], 1) for term in (0, *(self.design_.columns + 1))]
+
+    def _term(self, index: int, bandwidth: float) -> Term:
+        column = self.whole_.design[:, index]
+        if len(column) <= EXACT_ROWS:
+            return Term(column, Smoother(self.weighting_, bandwidth))
+        alone = LocalRegression(self.weighting_, column[:, None], self.whole_.residual)
+        return Term(column, checked_fit(alone, bandwidth, gridded=False).smoother)
+
+    def _predict(self, X: Floats, coords: Floats) -> Floats:
+        columns = self.design_(X).T[:, :, None]
+        return self.mean_ + np.sum([fit.predict(x, coords) for fit, x in zip(self.surfaces_, columns)], axis=0)
+
+    def _standard_coefficients(self, points: Floats) -> Floats:
+        coefficients = np.vstack([fit.coefficients(points) for fit in self.surfaces_])
+        # The intercept in the user's units depends on every slope.
+        coefficients[0] += np.where(np.isnan(coefficients).any(axis=0), np.nan, self.mean_)
+        return coefficients
+
+    def fitted(self) -> Floats:
+        return self.y_ - self.tree_.unsort(self.residual_)
+
+    def held_out(self) -> Floats:
+        """From the hat values, which for backfitting is close to leaving each row out but not the same."""
+        hat = self._once(self._uncertainty)[0].sum(axis=0)
+        sound = hat < 0.9
+        error = np.where(sound, self.residual_ / np.where(sound, 1 - hat, 1), self.whole_.residual)
+        return self.y_ - self.tree_.unsort(error)
+
+    def tuned_params(self) -> dict[str, Any]:
+        # A column that is left out needs a place in the list, but its number is never read.
+        bandwidths = self.design_.widen(np.array(self.bandwidths_)[:, None])[0]
+        return {"bandwidths": list(map(self._plain, np.nan_to_num(bandwidths)))}
+
+    def _uncertainty(self) -> tuple[Floats, Floats]:
+        return uncertainty(self.terms_, self.design_.to_user, self.seed)
+
+    def numbers(self) -> dict[str, float]:
+        trace = self._once(self._uncertainty)[0].sum()
+        return {"aicc": float(self.whole_.aicc(self.residual_ @ self.residual_, trace))}
+
+    def _inference(self) -> Inference:
+        design, tree = self.design_, self.tree_
+        hats, variances = self._once(self._uncertainty)
+        hat = hats.sum(axis=0)
+        self._require_freedom(hat.sum())
+        variance = max(self.residual_ @ self.residual_, self.whole_.least_rss) / (tree.count - hat.sum())
+        coefficients = design.coefficients(self.coefficients_)
+        coefficients[:, 0] += self.mean_
+        middle = self.terms_[np.argsort(self.bandwidths_)[(design.terms - 1) // 2]].smoother
+        squared = middle.summer(self.whole_.values, squared=True)
+        condition = middle.map(
+            lambda batch, radii: design.condition_numbers(squared(batch, radii))[None], self.whole_.pairs
+        )[0]
+        return Inference(
+            tree.unsort(coefficients),
+            tree.unsort(design.widen(np.sqrt(variance * variances))),
+            design.widen(corrected_alpha(1, hats.sum(axis=1))[:, None])[0],
+            tree.unsort(self._local_r2(middle, self.y_[tree.order], self.residual_)),
+            tree.unsort(condition),
+            tree.unsort(hat),
+            tree.unsort(standardised(self.residual_, hat, variance)),
+        )
+
+    def _variation(self) -> Floats:
+        return variation_test(self.tree_, self.design_, self.whole_.design, self.whole_.residual, self.seed)
+
+    def _statistics(self, terms: list[str]) -> dict[str, Any]:
+        used = [0, *(self.design_.columns + 1)]
+        names = [terms[term] for term in used]
+        return {
+            "bandwidths": dict(zip(names, self.bandwidths_)),
+            "effective_parameters": dict(zip(names, self._once(self._uncertainty)[0].sum(axis=1))),
+            "corrected_alpha": dict(zip(names, np.asarray(self._once(self._inference).alpha)[used])),
+            "global_aicc": self.whole_.global_aicc(),
+            "rss": self.residual_ @ self.residual_,
+        }
+
+    def _approximations(self) -> list[str]:
+        clauses = []
+        if any(term.smoother.coarseness for term in self.terms_):
+            clauses.append("local fits merge groups of distant samples, and were checked against exact fits")
+        if self.tree_.count > EXACT_INFERENCE_ROWS:
+            clauses.append(f"standard errors and hat values are estimated from {PROBES} random probes")
+        return clauses
+
+    def warnings(self, names: Sequence[str]) -> list[str]:
+        messages = super().warnings(names)
+        if not self.converged_:
+            messages.append("The terms did not settle, as their effects are hard to tell apart; use fewer covariates.")
+        return messages
