@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .options import Option, choice
 
 SAMPLES = Option("samples", "Number of points", "integer", 1000, minimum=10, maximum=10_000_000, advanced=False)
@@ -60,3 +62,30 @@ SILL = Option("sill", "Variance of the fields", "number", 0.025, minimum=1e-12, 
 
 HETEROGENEITY = (SAMPLES, PROCESS, NONSTATIONARITY, NOISE, NOISE_PATTERN, RHO)
 AUTOCORRELATION = (NUGGET, POLYGONS, RANGE, SIZE, MEAN, SILL)
+
+REPEATS = Option(
+    "repeats",
+    "Repeats",
+    "integer",
+    1,
+    "Each repeat draws new data for every scenario.",
+    minimum=1,
+    maximum=10_000,
+    advanced=False,
+)
+# Models set up as the papers scored them, which only the sweeps know: the model, its parameters and a title.
+VARIANTS: dict[str, tuple[str, dict[str, Any], str]] = {
+    "glstrend": ("gls", {"trend_only": True}, "GLS, trend alone"),
+    "grflocal": ("grf", {"local_weight": 1.0}, "GRF, local forests alone"),
+}
+
+# What the sweeps try unless told otherwise: enough for every figure, in about two minutes.
+HETEROGENEITY_GRID = {
+    SAMPLES: (100, 500, 1000),
+    PROCESS: PROCESS.choices,
+    NONSTATIONARITY: (0.0, 0.3, 0.5),
+    NOISE: (0.1, 0.3, 0.5),
+    NOISE_PATTERN: NOISE_PATTERN.choices,
+}
+AUTOCORRELATION_GRID = {NUGGET: (0.01, 0.1, 0.2, 0.3, 0.4, 0.5)}
+AUTOCORRELATION_MODELS = ("rftuned", "nnet", "nnetpca", "svmlinear", "svmrbf", "pls", "gbm", "glstrend", "gls")

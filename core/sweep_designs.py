@@ -1,0 +1,94 @@
+"""The experiments of the two papers, as designs for the sweep runner."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .analysis import residual_moran
+from .arrays import Bools, Floats
+from .evaluation import HeldOut
+from .metrics import scores
+from .sample import Covariate, Sample
+from .sweep import Settings, SweepDesign, validate
+from .sweep_checkpoint import Row
+from .synthetic import HeterogeneousPoints, UnitSquare, numbered, simulate_autocorrelation, simulate_heterogeneity
+from .synthetic_options import AUTOCORRELATION_GRID, HETEROGENEITY_GRID
+from .validation import Folds, Validation
+from .weights import spatial_weights
+
+
+def sample_of(X: Floats, y: Floats, coords: Floats, adjacency: Any = None) -> Sample:
+    """Arrays that need no cleaning, as a sample."""
+    covariates = tuple(map(Covariate, numbered("x", X.shape[1])))
+    return Sample("target", covariates, y, X, coords, np.arange(len(y)), len(y), adjacency=adjacency)
+
+
+class FirstFold(Folds):
+    """Folds of which only the first is held out: a single split."""
+
+    def tests(self) -> list[tuple[int, Bools]]:
+        return super().tests()[:1]
+
+
+class HeterogeneityDesign(SweepDesign):
+    """Wiedemann et al.: each model learns from a random 90% of the points and is scored on the rest."""
+
+    name = "heterogeneity"
+    defaults = HETEROGENEITY_GRID
+    measures: ClassVar[tuple[str, ...]] = ("rmse", "train_rmse", "r2", "seconds")
+
+    def __init__(self, locations: Floats | None = None, **grid: Sequence[Any]) -> None:
+        """With `locations`, every data set lies at those points and `samples` is their number."""
+        self.locations = None
+        if locations is not None:
+            UnitSquare(locations)
+            self.locations = locations[np.lexsort(locations.T)]
+            grid["samples"] = [len(locations)]
+        super().__init__(**grid)
+
+    def identity(self) -> dict[str, Any]:
+        if self.locations is None:
+            return super().identity()
+        return {**super().identity(), "locations": hashlib.sha256(self.locations.tobytes()).hexdigest()}
+
+    def draw(self, settings: Settings, seed: int) -> tuple[HeterogeneousPoints, Folds]:
+        points = simulate_heterogeneity(**settings, locations=self.locations, seed=seed)
+        folds = Validation("random", 10, seed=seed).split(points.coords)
+        return points, FirstFold(folds.method, folds.ids)
+
+    def evaluate(self, settings: Settings, models: Sequence[str], seed: int) -> dict[str, Row | str]:
+        points, folds = self.draw(settings, seed)
+        outcomes = validate(sample_of(points.X, points.y, points.coords), folds, models, seed)
+        test = folds.tests()[0][1]
+        return {
+            model: held if isinstance(held, str) else _measured(held, points.y, test)
+            for model, held in outcomes.items()
+        }
+
+
+class AutocorrelationDesign(SweepDesign):
+    """Santibanez et al.: five-fold validation on 200 polygons, and the held-out residuals' Moran's I."""
+
+    name = "autocorrelation"
+    defaults = AUTOCORRELATION_GRID
+    measures = ("rmse", "train_rmse", "r2", "nrmse", "residual_moran", "seconds")
+
+    def evaluate(self, settings: Settings, models: Sequence[str], seed: int) -> dict[str, Row | str]:
+        data = simulate_autocorrelation(**settings, seed=seed)
+        folds = Validation("random", 5, seed=seed).split(data.coords)
+        outcomes = validate(sample_of(data.X, data.y, data.coords, data.adjacency), folds, models, seed)
+        weights = spatial_weights(data.coords, "queen", adjacency=data.adjacency)
+        return {
+            model: held
+            if isinstance(held, str)
+            else _measured(held, data.y, slice(None)) | residual_moran(data.y - held.predicted[0], weights)
+            for model, held in outcomes.items()
+        }
+
+
+def _measured(held: HeldOut, y: Floats, test: Bools | slice) -> Row:
+    return {**scores(y[test], held.predicted[0, test]), "train_rmse": held.train_rmse, "seconds": held.seconds}
