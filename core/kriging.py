@@ -14,6 +14,7 @@ from .errors import InputError
 from .geometry import Neighbours, true_distance
 from .progress import checkpoint, parallel_map
 from .variogram import Variogram
+from .weights import compact_order
 
 DEFAULT_NEIGHBOURS = 32
 MAX_GLOBAL = 5000
@@ -112,7 +113,7 @@ class Kriging:
         # Where samples at one location exist, the nugget is the scatter among them, and no one sample is the truth.
         interpolates = len(sites) == len(sites.of_row)
 
-        def solve(part: slice) -> None:
+        def solve(part: Ints) -> None:
             if self.neighbours:
                 distance, rows = sites.search.nearest(points[part], self.neighbours)
                 estimate, nearest, gap = self._local(points[part], rows), rows[:, 0], distance[:, 0]
@@ -123,7 +124,9 @@ class Kriging:
             value[part] = np.where(hit, sites.values[nearest], estimate.value)
             variance[part] = np.where(hit, 0, np.maximum(estimate.variance, 0) + self.nugget)
 
-        parallel_map(solve, blocks(len(points), batch_size(self.neighbours) if self.neighbours else 250))
+        order = compact_order(points) if self.neighbours else np.arange(len(points))
+        size = batch_size(self.neighbours) if self.neighbours else 250
+        parallel_map(solve, [order[part] for part in blocks(len(points), size)])
         return value, variance * self.variogram.partial_sill if with_variance or self.neighbours else None
 
     def _global(self, straight: Floats, with_variance: bool) -> _Estimate:

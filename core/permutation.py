@@ -11,12 +11,14 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from .arrays import Floats, Ints, blocks
-from .progress import checkpoint, parallel_map
+from .progress import checkpoint, one_native_thread, parallel_iter
 from .significance import two_sided_p, undecided
 from .weights import row_sums
 
 _TIE = 1e-9  # sums of standard scores that differ by less are equal
-_TABLE_CELLS = 500_000
+_SHORT_DRAW = 64
+_TABLE_CELLS = 120_000
+_MOST_USES = 16
 _BLOCK_CELLS = 100_000
 _LEAST_SHARED_DRAWS = 9999
 
@@ -28,7 +30,7 @@ def conditional_p(
 
     `permutations` is a minimum: drawing goes on for the features whose corrected result it leaves open.
     """
-    test = _Test(scores, weights)
+    test = _Test(scores, weights, seed)
     tails, draws = np.zeros((2, len(scores)), dtype=np.int64), np.zeros(len(scores), dtype=np.int64)
     # The error of a shared table is common to all features and does not average out, so where it is cheap, draw more.
     more = max(permutations, _LEAST_SHARED_DRAWS) if test.equal else permutations
@@ -40,39 +42,48 @@ def conditional_p(
         sizes = np.ceil(np.log2(np.maximum(test.sizes[active], 16))).astype(int)
         for size in np.flatnonzero(np.bincount(sizes)):
             features = active[sizes == size]
-            tails[:, features] += test.count(features, more, (seed, total, int(size)))
+            with one_native_thread():
+                tails[:, features] += test.count(features, more, (seed, total, int(size)))
         draws[active] += more
         total += more
         if total >= limit:
             break
         active = undecided(tails.min(axis=0), draws, correction, alpha)
-        more = int(min(3 * total, limit - total + 1))
+        more = int(min(total, limit - total + 1))
     return two_sided_p(tails.min(axis=0), draws)
 
 
 def distinct_draws(random: np.random.Generator, population: int, draws: int, width: int) -> Ints:
-    """Rows of `width` different numbers below `population`, in random order."""
+    """Columns of `width` different numbers below `population`, in random order."""
     if 4 * width > population:
-        return random.permuted(np.tile(np.arange(population), (draws, 1)), axis=1)[:, :width]
-    table = random.integers(population, size=(draws, width), dtype=np.int32)
-    ordered = np.sort(table, axis=1)
-    flawed = np.unique(np.flatnonzero(ordered[:, 1:] == ordered[:, :-1]) // (width - 1))
-    mended = ordered[flawed]
-    while (repeated := mended[:, 1:] == mended[:, :-1]).any():
-        mended[:, 1:][repeated] = random.integers(population, size=repeated.sum())
-        mended.sort(axis=1)
-    table[flawed] = random.permuted(mended, axis=1)
+        return random.permuted(np.tile(np.arange(population), (draws, 1)), axis=1)[:, :width].T.copy()
+    table = random.integers(population, size=(width, draws), dtype=np.int32)
+    # Short draws are screened by comparing all pairs, which is quicker than sorting them.
+    suspect = np.full(draws, width > _SHORT_DRAW)
+    for slot in range(1, width if width <= _SHORT_DRAW else 0):
+        suspect |= (table[:slot] == table[slot]).any(axis=0)
+    mended = np.sort(table.T[suspect], axis=1)
+    pending = np.arange(len(mended))
+    while len(pending):
+        rows = mended[pending]
+        repeated = rows[:, 1:] == rows[:, :-1]
+        rows[:, 1:][repeated] = random.integers(population, size=repeated.sum())
+        flawed = repeated.any(axis=1)
+        pending = pending[flawed]
+        mended[pending] = np.sort(rows[flawed], axis=1)
+    table.T[suspect] = random.permuted(mended, axis=1)
     return table
 
 
 class _Test:
-    def __init__(self, scores: Floats, weights: csr_matrix) -> None:
+    def __init__(self, scores: Floats, weights: csr_matrix, seed: int) -> None:
         self.weights, self.sizes = weights, np.diff(weights.indptr)
-        # Draws index the sorted scores, and equal scores share a rank, so the rows' order does not matter.
-        order = np.argsort(scores)
-        self.pool = scores[order]
-        self.rank = np.empty(len(scores), dtype=np.intp)
-        self.rank[order] = np.searchsorted(self.pool, self.pool)
+        # The pool is a shuffle of the sorted scores, and equal scores share a seat, so the rows' order does not matter.
+        order, seats = np.argsort(scores), np.random.default_rng(seed).permutation(len(scores))
+        ordered = scores[order]
+        self.pool, self.seat = np.empty(len(scores)), np.empty(len(scores), dtype=np.intp)
+        self.pool[seats], self.seat[order] = ordered, seats[np.searchsorted(ordered, ordered)]
+        self.pool_twice = np.tile(self.pool, 2)
         self.equal = bool((weights.data == np.repeat(weights.data[weights.indptr[:-1]], self.sizes)).all())
         self.observed = row_sums(weights, scores[weights.indices]) if self.equal else weights @ scores
 
@@ -81,13 +92,19 @@ class _Test:
         # Searching a sorted list is quickest for keys in order.
         order = np.argsort(self.observed[features])
         group = _Group(self, features[order])
-        parts = blocks(draws, _TABLE_CELLS // (group.width + 1))
-        tails = np.empty((2, len(features)), dtype=np.int64)
-        tails[:, order] = sum(
-            parallel_map(
-                lambda part: group.count(np.random.default_rng([*key, part.start]), part.stop - part.start), parts
-            )
-        )
+        size = _TABLE_CELLS // (group.width + 1)
+        # Making a table costs more than using it, and on a large map it serves again with the pool turned round.
+        uses = int(np.clip(len(self.pool) // 200, 1, _MOST_USES))
+
+        def count(part: slice) -> Ints:
+            random, wanted = np.random.default_rng([*key, part.start]), part.stop - part.start
+            table = distinct_draws(random, len(self.pool), min(size, wanted), group.width + 1).astype(np.intp)
+            turns = zip(blocks(wanted, size), random.choice(len(self.pool), uses, replace=False))
+            return np.sum([group.count(table[:, : use.stop - use.start], turn) for use, turn in turns], axis=0)
+
+        tails = np.zeros((2, len(features)), dtype=np.int64)
+        for counted in parallel_iter(count, blocks(draws, size * uses)):
+            tails[:, order] += counted
         return tails
 
 
@@ -95,26 +112,28 @@ class _Group:
     """Features that are tested on the same tables."""
 
     def __init__(self, test: _Test, features: Ints) -> None:
-        self.pool, self.observed, self.sizes = test.pool, test.observed[features], test.sizes[features]
+        self.observed, self.sizes = test.observed[features], test.sizes[features]
         self.width = int(self.sizes.max())
-        rank = test.rank[features]
-        self.by_rank = np.argsort(rank)
-        self.with_rank = np.bincount(rank, minlength=len(self.pool))
-        self.rank_end, self.rank_used = np.cumsum(self.with_rank), self.with_rank > 0
+        self.by_seat = np.argsort(test.seat[features])
+        self.on_seat = np.bincount(test.seat[features], minlength=len(test.pool))
+        self.seat_end = np.cumsum(self.on_seat)
+        # Both run twice round the pool, so that a slice turns them.
+        self.pool, self.taken = test.pool_twice, np.tile(self.on_seat > 0, 2)
         self.weights: Floats | None = None
         if not test.equal:
             padded = np.zeros((len(features), self.width))
             padded[np.arange(self.width) < self.sizes[:, None]] = test.weights[features].data
             self.weights = -np.sort(-padded, axis=1)
 
-    def count(self, random: np.random.Generator, draws: int) -> Ints:
-        table = distinct_draws(random, len(self.pool), draws, self.width + 1)
-        values = self.pool[np.ascontiguousarray(table.T)]
-        feature, draw, slot = self._drawing_themselves(table[:, :-1])
+    def count(self, table: Ints, turn: int) -> Ints:
+        checkpoint()
+        values = self.pool[turn:].take(table)
+        feature, draw, slot = self._drawing_themselves(table[:-1], turn)
         change = values[-1, draw] - values[slot, draw]
         if self.weights is None:
-            sums = np.cumsum(values[:-1], axis=0)
-            tails, unmended = self._count_shared(sums), sums[self.sizes[feature] - 1, draw]
+            for place in range(1, self.width):  # running sums, in place
+                values[place] += values[place - 1]
+            tails, unmended = self._count_shared(values), values[self.sizes[feature] - 1, draw]
         else:
             tails = self._count_each(self.weights, values[:-1])
             unmended = np.zeros(len(feature))
@@ -127,12 +146,12 @@ class _Group:
             tail += np.bincount(feature, gained, len(tail)).astype(int)
         return tails
 
-    def _drawing_themselves(self, table: Ints) -> tuple[Ints, Ints, Ints]:
+    def _drawing_themselves(self, table: Ints, turn: int) -> tuple[Ints, Ints, Ints]:
         """Feature, draw and slot wherever a feature is among its own random neighbours."""
-        draw, slot = np.nonzero(self.rank_used[table])
-        rank = table[draw, slot]
-        repeats = self.with_rank[rank]
-        feature = self.by_rank[np.repeat(self.rank_end[rank] - np.cumsum(repeats), repeats) + np.arange(repeats.sum())]
+        slot, draw = np.divmod(np.flatnonzero(self.taken[turn:].take(table)), table.shape[1])
+        seat = (table[slot, draw] + turn) % len(self.on_seat)
+        end, repeats = self.seat_end[seat], self.on_seat[seat]
+        feature = self.by_seat[np.repeat(end - np.cumsum(repeats), repeats) + np.arange(repeats.sum())]
         draw, slot = np.repeat(draw, repeats), np.repeat(slot, repeats)
         used = slot < self.sizes[feature]
         return feature[used], draw[used], slot[used]

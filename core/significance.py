@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import gammaincinv, ndtr
 
 from .arrays import Floats, Ints
 from .errors import InputError
 
 CORRECTIONS = ("fdr", "bonferroni", "none")
-_RESOLVED = 10  # with this many draws beyond it, a p is known to about a third
+# The least expected number of draws beyond a statistic that 0, 1, ... 9 such draws allow, with 97.5% confidence.
+# From ten on, a p is known to about a third and is taken as it is.
+_LEAST_EXPECTED = np.r_[0, gammaincinv(np.arange(1, 10), 0.025)]
 
 
 def normal_p(z: Any) -> Any:
@@ -45,8 +47,9 @@ def two_sided_p(beyond: Ints, draws: Ints) -> Floats:
 
 def undecided(beyond: Ints, draws: Ints, correction: str, alpha: float) -> Ints:
     """The tests that are not significant, but have so few draws beyond them that more draws could make them so."""
-    hopeful = 2 * np.maximum(beyond - 1.5 * np.sqrt(beyond), 0) / draws
-    near = np.flatnonzero(hopeful <= alpha)
-    could_be = corrected(hopeful[near], correction, len(draws)) <= alpha
-    is_not = corrected(two_sided_p(beyond[near], draws[near]), correction, len(draws)) > alpha
-    return near[could_be & is_not & (beyond[near] < _RESOLVED)]
+    near = np.flatnonzero((beyond < len(_LEAST_EXPECTED)) | (2 * beyond <= alpha * draws))
+    p = two_sided_p(beyond[near], draws[near])
+    vague = beyond[near] < len(_LEAST_EXPECTED)
+    hopeful = np.where(vague, 2 * _LEAST_EXPECTED.take(beyond[near], mode="clip") / draws[near], p)
+    could_be, already_is = (corrected(values, correction, len(draws)) <= alpha for values in (hopeful, p))
+    return near[vague & could_be & ~already_is]

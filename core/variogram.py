@@ -41,6 +41,22 @@ class SampleVariogram:
     exact: bool = True
     # The same with the first bin in parts, if it has enough pairs.
     fine: SampleVariogram | None = None
+    parts: int = 1  # how many of the bins make up the usual first one
+
+    @property
+    def structured(self) -> bool:
+        """Whether near samples are more alike than chance allows."""
+        return self.evidence > _STRUCTURE_Z
+
+    def weights(self) -> Floats:
+        """Pairs / distance², summing to 1.
+
+        Among evenly spread samples the parts of the first bin weigh alike. They are held to that, or a few
+        samples that nearly coincide would outweigh all others.
+        """
+        weight = self.pairs * (self.distance[-1] / np.where(self.distance > 0, self.distance, np.inf)) ** 2
+        weight[: self.parts] = np.minimum(weight[: self.parts], weight[self.parts - 1])
+        return weight / weight.sum()
 
 
 @dataclass(frozen=True)
@@ -87,12 +103,14 @@ def sample_variogram(values: Floats, coords: Floats, cutoff: float | None = None
     enough = visited >= _LEAST_PAIRS
     evidence = float(np.max(products[enough] / np.sqrt(visited[enough]), initial=0))
 
-    def binned(starts: list[int], fine: SampleVariogram | None = None) -> SampleVariogram:
-        starts = [*starts, *range(SPLITS + 2, len(sums.pairs))]
+    exact = len(values) <= EXACT_ROWS
+
+    def binned(parts: list[int], fine: SampleVariogram | None = None) -> SampleVariogram:
+        starts = [*parts, *range(SPLITS + 2, len(sums.pairs))]
         pairs, distance, gamma = (np.add.reduceat(s, starts) for s in (sums.pairs, sums.distance, sums.semivariance))
         used = pairs > 0
         means = distance[used] / pairs[used], gamma[used] / pairs[used]
-        return SampleVariogram(np.rint(pairs[used]).astype(np.int64), *means, evidence, len(values) <= EXACT_ROWS, fine)
+        return SampleVariogram(np.rint(pairs[used]).astype(np.int64), *means, evidence, exact, fine, len(parts))
 
     parts = _parts_of_first_bin(sums)
     return binned([0], binned(parts) if len(parts) > 1 else None)
@@ -130,7 +148,7 @@ def fit_variogram(
     best = min(fits, key=lambda fit: fit[0])[1]
     if sample.fine is not None:
         # The first bin hides structure that is shorter than itself, and on large layers that is the rule.
-        hidden = sample.evidence > _STRUCTURE_Z and best.effective_range < 2 * sample.distance[0]
+        hidden = sample.structured and best.effective_range < 2 * sample.distance[0]
         if hidden or not sample.exact:
             return fit_variogram(sample.fine, family, nugget, partial_sill, range)
     return best
@@ -141,9 +159,7 @@ def _fit_family(
 ) -> tuple[float, Variogram]:
     """The weighted error and the fit. The sills are linear, so only the range is searched, on ever finer grids."""
     apart = sample.distance > 0
-    distance, gamma = sample.distance[apart], sample.gamma[apart]
-    weight = sample.pairs[apart] * (distance[-1] / distance) ** 2
-    weight /= weight.sum()
+    distance, gamma, weight = sample.distance[apart], sample.gamma[apart], sample.weights()[apart]
     correlation, reach = FAMILIES[family]
     if stated_range is None:
         ranges = np.geomspace(distance[0] / reach, 30 * distance[-1], 121)
@@ -156,7 +172,7 @@ def _fit_family(
         found = float(ranges[best]) if stated_range is None else stated_range
         ranges = np.geomspace(ranges[max(best - 1, 0)], ranges[min(best + 1, len(ranges) - 1)], 21)
     asserted = partial_sill is not None or stated_range is not None
-    structured = bool(sills[best] > 0 and found > 0 and (asserted or sample.evidence > _STRUCTURE_Z))
+    structured = bool(sills[best] > 0 and found > 0 and (asserted or sample.structured))
     return float(error[best]), Variogram(family, float(nuggets[best]), float(sills[best]), found, structured)
 
 
@@ -195,7 +211,7 @@ def describe_variogram(sample: SampleVariogram, variogram: Variogram) -> dict[st
         "curve": {"distance": curve, "gamma": variogram(curve)},
     }
     if sample.fine is not None:
-        short = slice(len(sample.fine.pairs) - len(sample.pairs) + 1)
+        short = slice(sample.fine.parts)
         described["short_lags"] = {key: getattr(sample.fine, key)[short] for key in ("pairs", "distance", "gamma")}
     if not sample.exact:
         described["approximation"] = (

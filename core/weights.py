@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,11 @@ def lag_at(
     return np.concatenate(
         parallel_map(lambda part: weights_to(search, points[part], neighbours, inverse_distance) @ values, parts)
     )
+
+
+def compact_order(points: Floats) -> Ints:
+    """An order in which successive points lie close together; a search in it stays in the cache and takes half as long."""
+    return cKDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False).indices
 
 
 def has_neighbours(weights: csr_matrix) -> Bools:
@@ -125,10 +130,12 @@ def _nearest(search: Neighbours, points: Floats, count: int, inverse_distance: b
         remedy = "merge the features that share a location" if per_point > 2 * place else "lower NEIGHBOURS"
         raise InputError(f"The nearest neighbours would form over {MAX_PAIRS:,} pairs; {remedy}.")
 
+    order = search.tree.indices if own else compact_order(points)
+
     def weigh(part: slice) -> csr_matrix:
-        rows, columns, straight = _nearest_pairs(search, points[part], place)
+        rows, columns, straight = _nearest_pairs(search, points[order[part]], place)
         if own:
-            other = columns != rows + part.start
+            other = columns != order[part][rows]
             rows, columns, straight = rows[other], columns[other], straight[other]
         starts = np.searchsorted(rows, np.arange(part.stop - part.start + 1))
         if inverse_distance:
@@ -137,7 +144,13 @@ def _nearest(search: Neighbours, points: Floats, count: int, inverse_distance: b
             entries = np.ones(len(rows))
         return _standardised(csr_matrix((entries, columns, starts), (len(starts) - 1, len(search.coords))))
 
-    return vstack(parallel_map(weigh, blocks(len(points), int(_BLOCK_PAIRS / per_point))), format="csr")
+    return _by_blocks(weigh, order, per_point)
+
+
+def _by_blocks(weigh: Callable[[slice], csr_matrix], order: Ints, per_point: float) -> csr_matrix:
+    """The weights of the points, which `weigh` gives for slices of `order`."""
+    weights = vstack(parallel_map(weigh, blocks(len(order), int(_BLOCK_PAIRS / per_point))), format="csr")
+    return weights[np.argsort(order)]
 
 
 def _nearest_pairs(search: Neighbours, points: Floats, count: int) -> tuple[Ints, Ints, Floats]:
@@ -179,10 +192,12 @@ def _band(search: Neighbours, distance: float | None) -> csr_matrix:
             f"A distance band of {distance:g} would hold over {MAX_PAIRS:,} pairs; give a shorter DISTANCE or use knn."
         )
 
+    order = search.tree.indices
+
     def weigh(part: slice) -> csr_matrix:
-        pairs = cKDTree(coords[part]).sparse_distance_matrix(search.tree, float(radius), output_type="ndarray")
-        pairs = pairs[pairs["j"] != pairs["i"] + part.start]
+        pairs = cKDTree(coords[order[part]]).sparse_distance_matrix(search.tree, float(radius), output_type="ndarray")
+        pairs = pairs[pairs["j"] != order[part][pairs["i"]]]
         shape = (part.stop - part.start, len(coords))
         return _standardised(csr_matrix((np.ones(len(pairs)), (pairs["i"], pairs["j"])), shape))
 
-    return vstack(parallel_map(weigh, blocks(len(coords), int(_BLOCK_PAIRS / per_point))), format="csr")
+    return _by_blocks(weigh, order, per_point)

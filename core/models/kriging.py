@@ -17,9 +17,9 @@ from .base import SpatialModel, require_rows
 from .linear import OLS
 
 _ALL_SAMPLES_UP_TO = 500
-_SCORED_ROWS = 3000
+_SCORED_SITES = 2000
 # A Gaussian variogram with next to no nugget gives wild predictions unless the data is as smooth as it says.
-_GAUSSIAN_JITTERS = (1e-6, 1e-4, 1e-2, 1e-1)
+_GAUSSIAN_JITTERS = (1e-1, 1e-2, 1e-4, 1e-6)
 
 
 @dataclass(eq=False)
@@ -69,12 +69,12 @@ class RegressionKriging(SpatialModel):
         return self._sample
 
     def _variograms(self) -> list[Variogram]:
-        """The fits to choose from: each allowed family, on the usual bins and on those with the short lags."""
+        """The fits to choose from: each allowed family, with the short lags and on the usual bins."""
         nugget, sill, reach = self.nugget, self.partial_sill, self.range
         if nugget is not None and sill is not None and reach is not None and min(nugget, sill, reach) >= 0:
             return [Variogram(name, nugget, sill, reach, sill > 0 and reach > 0) for name in families(self.variogram)]
         sample = self._sample_variogram()
-        samples = [sample] if sample.fine is None else [replace(sample, fine=None), sample.fine]
+        samples = [sample] if sample.fine is None else [sample.fine, replace(sample, fine=None)]
         return [fit_variogram(bins, name, nugget, sill, reach) for bins in samples for name in families(self.variogram)]
 
     def _jitters(self, variogram: Variogram) -> list[float]:
@@ -83,29 +83,35 @@ class RegressionKriging(SpatialModel):
         share = variogram.nugget / variogram.partial_sill
         if share >= 0.01:
             return [0.0]
-        return [0.0] * (share >= _GAUSSIAN_JITTERS[0]) + [jitter for jitter in _GAUSSIAN_JITTERS if jitter > share]
+        return [jitter for jitter in _GAUSSIAN_JITTERS if jitter > share] + [0.0] * (share >= _GAUSSIAN_JITTERS[-1])
 
     def _choose(self, sites: Sites) -> None:
-        """Keep the variogram with the least leave-one-out error, or the trend alone if it has no structure."""
+        """Settle the variogram, or keep the trend alone if the residuals have no spatial structure."""
         variograms = self._variograms()
-        candidates = [(found, jitter) for found in variograms if found.structured for jitter in self._jitters(found)]
+        self.variogram_, self.jitter_ = variograms[0], 0.0
         self.kriging_: Kriging | None = None
-        if not candidates:
-            self.variogram_, self.jitter_ = variograms[0], 0.0
-            return
+        usable = [found for found in variograms if found.structured]
+        # Few samples cannot prove faint structure. Where the target has it, some is likely to be left in the
+        # residuals, so it is enough there that kriging predicts them better than their mean does.
+        on_trial = not usable and self.partial_sill is None and self.range is None and self._target_is_structured()
+        if on_trial:
+            usable = [replace(found, structured=True) for found in variograms if found.partial_sill > 0]
+        candidates = [(found, jitter) for found in usable for jitter in self._jitters(found)]
         best = 0
-        if len(candidates) > 1:
-            rows = np.argsort(sites.of_row, kind="stable")
-            rows = rows[sites.of_row[rows] % -(-len(sites) // _SCORED_ROWS) == 0]
-            # The nearest samples are enough to rank them.
-            neighbours = min(self.neighbours_ or len(sites), DEFAULT_NEIGHBOURS) * (len(sites) > _ALL_SAMPLES_UP_TO)
-            predictions = (
-                Kriging(sites, found, neighbours, jitter).leave_one_out(rows) for found, jitter in candidates
-            )
-            errors = np.array([np.mean((self.residuals_[rows] - predicted) ** 2) for predicted in predictions])
-            best = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
-        self.variogram_, self.jitter_ = candidates[best]
-        self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_)
+        if len(candidates) > 1 or (candidates and on_trial):
+            errors = _squared_errors(sites, candidates, self.neighbours_)
+            # The first is the most robust; another must beat it by more than the standard error of the difference.
+            excess = errors[1:] - errors[1]
+            bound = excess.mean(axis=1) + excess.std(axis=1) / np.sqrt(excess.shape[1])
+            best = int(np.argmax(bound <= bound.min() + 1e-6 * errors[1:].mean(axis=1).min()))
+            if on_trial and errors[1 + best].mean() >= errors[0].mean():
+                return
+        if candidates:
+            self.variogram_, self.jitter_ = candidates[best]
+            self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_)
+
+    def _target_is_structured(self) -> bool:
+        return self.X_.shape[1] > 0 and sample_variogram(self.y_, self.coords_).structured
 
     def _predict(self, X: Floats, coords: Floats) -> Floats:
         trend = self.trend_.predict(X, coords)
@@ -154,7 +160,7 @@ class RegressionKriging(SpatialModel):
                 if self.X_.shape[1]
                 else "The target shows no spatial structure, so the prediction is its mean everywhere."
             )
-        elif self.jitter_ > _GAUSSIAN_JITTERS[1]:
+        elif self.jitter_ >= 0.01:
             found.append(
                 f"The Gaussian variogram is too smooth for this data, so a nugget of {self.jitter_:.0%} of the partial "
                 "sill keeps the predictions stable; the exponential or spherical family may suit it better."
@@ -171,3 +177,14 @@ class RegressionKriging(SpatialModel):
         if self.kriging_ is not None and self.neighbours is None and self.neighbours_:
             summary["approximation"] = f"Each point is kriged from its {self.neighbours_} nearest sample locations."
         return summary
+
+
+def _squared_errors(sites: Sites, candidates: list[tuple[Variogram, float]], neighbours: int) -> Floats:
+    """Leave-one-out errors at up to some thousand sites: a row for the mean, then one for each variogram and jitter."""
+    rows = np.flatnonzero(sites.of_row % -(-len(sites) // _SCORED_SITES) == 0)
+    if neighbours or len(sites) > _ALL_SAMPLES_UP_TO:
+        neighbours = min(neighbours or DEFAULT_NEIGHBOURS, DEFAULT_NEIGHBOURS)
+    values = sites.row_values
+    predictions = [(values.sum() - values[rows]) / (len(values) - 1)]
+    predictions += [Kriging(sites, found, neighbours, jitter).leave_one_out(rows) for found, jitter in candidates]
+    return (np.array(predictions) - values[rows]) ** 2

@@ -66,9 +66,10 @@ def test_awkward_locations(name, params):
     assert_allclose(shuffled.predict(X, coords + 1), model.predict(X, coords + 1), atol=1e-5)
 
 
-def test_without_structure_the_trend_stands_alone():
+@pytest.mark.parametrize("trend", ["ols", "rf"])
+def test_without_structure_the_trend_stands_alone(trend):
     X, y, coords = case("pure_nugget")
-    model = RegressionKriging("ols").fit(X, y, coords)
+    model = RegressionKriging(trend).fit(X, y, coords)
     np.testing.assert_array_equal(model.predict(X, coords + 5), model.trend_.predict(X, coords))
     assert "no spatial structure" in model.warnings("ab")[0]
     assert not model.summary("ab")["variogram"]["structured"]

@@ -66,11 +66,20 @@ def test_a_binary_field_has_hypergeometric_p():
     assert_allclose(local_moran(y, weights, 100_000).p, exact, atol=0.01)
 
 
+def test_reused_tables_resolve_a_far_tail():
+    random = np.random.default_rng(0)
+    y, weights = (random.random(4000) < 0.3).astype(float), spatial_weights(random.random((4000, 2)))
+    ones = np.rint(8 * (weights @ y))
+    far = ones >= 6
+    exact = 2 * hypergeom(3999, y.sum() - y[far], 8).sf(ones[far] - 1)
+    assert_allclose(local_moran(y, weights, 1_000_000).p[far], exact, rtol=0.2)
+
+
 @pytest.mark.parametrize("population", [6, 25])
 def test_draws_are_distinct_and_uniform_in_every_place(population):
     table = distinct_draws(np.random.default_rng(0), population, 50_000, 6)
-    assert (np.diff(np.sort(table, axis=1), axis=1) > 0).all()
-    for place in table.T:
+    assert (np.diff(np.sort(table, axis=0), axis=0) > 0).all()
+    for place in table:
         assert_allclose(np.bincount(place) / len(place), 1 / population, rtol=0.1)
 
 
@@ -89,9 +98,8 @@ def test_a_cluster_too_small_for_999_permutations_is_found(kind, correction):
     random = np.random.default_rng(0)
     coords = random.random((5000, 2))
     patch = np.hypot(*(coords - 0.5).T) < 0.04
-    weights = spatial_weights(coords, kind)
-    local = local_moran(random.normal(size=5000) + 4 * patch, weights, correction=correction)
-    assert set(local.cluster[patch & (weights @ patch > 0.8)]) == {"HH"}
+    local = local_moran(random.normal(size=5000) + 4 * patch, spatial_weights(coords, kind), correction=correction)
+    assert set(local.cluster[np.hypot(*(coords - 0.5).T) < 0.02]) == {"HH"}
     assert np.mean(local.cluster[~patch] != "ns") < 0.005
 
 
