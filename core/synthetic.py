@@ -28,8 +28,7 @@ def numbered(prefix: str, count: int) -> list[str]:
 
 def _check(declared: Iterable[Option], values: dict[str, Any]) -> None:
     for option in (*declared, SEED):
-        value = values[option.name]
-        option.check(value.item() if isinstance(value, np.generic) else value)
+        option.check(values[option.name])
 
 
 class UnitSquare:
@@ -97,7 +96,7 @@ def simulate_heterogeneity(
     """Points whose coefficients and noise vary across the map; at `locations` if given, else at random."""
     _check(options.HETEROGENEITY, locals())
     random = np.random.default_rng(seed)
-    coords = random.uniform(-1, 1, (int(samples), 2)) if locations is None else UnitSquare(locations)(locations)
+    coords = random.uniform(-1, 1, (samples, 2)) if locations is None else UnitSquare(locations)(locations)
     X = autoregressive(random.uniform(-1, 1, (len(coords), 5)), coords, rho)
     X = 2 * (X - X.min(axis=0)) / np.ptp(X, axis=0) - 1
     coefficients = true_coefficients(coords, nonstationarity)
@@ -177,8 +176,8 @@ def simulate_autocorrelation(
 ) -> AutocorrelatedPolygons:
     """Polygons whose covariates and coefficients are zonal means of independent Gaussian fields."""
     _check(options.AUTOCORRELATION, locals())
-    random, size = np.random.default_rng(seed), int(size)
-    seeds = random.uniform(0, size, (int(polygons), 2))
+    random = np.random.default_rng(seed)
+    seeds = random.uniform(0, size, (polygons, 2))
     with stage(0, 0.7):
         surfaces = gaussian_fields(len(SURFACE_NAMES), size, range, nugget, random)
     surfaces *= np.sqrt(sill)

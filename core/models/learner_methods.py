@@ -85,7 +85,7 @@ class Boosting(Method):
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         parts = []
-        for part in blocks(trees, self.ROUND if X.size < 1_000_000 else 10):
+        for part in blocks(trees, self.ROUND if X.size < 500_000 else 10):
             checkpoint()
             model = HistGradientBoostingRegressor(
                 learning_rate=0.1,

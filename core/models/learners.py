@@ -33,7 +33,7 @@ class Learner(SpatialModel):
 
     def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
         if self.learner not in METHODS:
-            raise InputError(f"LEARNER cannot be {self.learner!r}; use one of {', '.join(METHODS)}.")
+            raise InputError(f"LEARNER cannot be {self.learner!r}; choose from {', '.join(METHODS)}.")
         require_rows(len(y), FEWEST_ROWS, f"The learner {self.learner}")
         self.varying_ = np.ptp(X, axis=0) > 0
         if not self.varying_.any():

@@ -95,7 +95,7 @@ def test_linear_learners_recover_an_exact_plane(learner):
         (Learner(), case("tiny_5"), "at least 10 rows"),
         (Learner(), case("constant_target"), "same value"),
         (Learner(), (TRAINING[0][:, :0], *TRAINING[1:]), "needs a covariate"),
-        (Learner("tree"), TRAINING, "use one of"),
+        (Learner("tree"), TRAINING, "choose from"),
         (Learner(settings={"trees": 10**9}), TRAINING, "point of its grid"),
     ],
 )

@@ -173,7 +173,7 @@ def test_another_runs_checkpoint_is_refused_and_kept(tmp_path):
         ({"noise": "nan"}, "NOISE cannot be"),
         ({"samples": "100.5"}, "whole numbers"),
         ({"samples": " , "}, "SAMPLES is empty"),
-        ({"process": "linear,cubic"}, "use one of linear, nonlinear"),
+        ({"process": "linear,cubic"}, "linear, nonlinear"),
         ({"nugget": "0.1"}, "no setting 'nugget'"),
     ],
 )
