@@ -90,7 +90,7 @@ def run_sweep(
     models: Sequence[str],
     repeats: int = 1,
     seed: int = 0,
-    checkpoint: str | Path = "",
+    checkpoint: str | Path | None = None,
     scheduler: str = "",
 ) -> Sweep:
     """Score `models` on `repeats` data sets of each scenario. Scores found in `checkpoint` are not computed again."""
@@ -107,7 +107,7 @@ def run_sweep(
         for repeat, *values in product(range(1, repeats + 1), *list(design.grid.values())[::-1])
     ]
     header = {**design.identity(), "seed": seed}
-    with Checkpoint(checkpoint, header, [*names, "repeat", "model"], design.measures) as done:
+    with Checkpoint(checkpoint or "", header, [*names, "repeat", "model"], design.measures) as done:
         tasks = [(data, [model for model in models if not done.has({**data, "model": model})]) for data in data_sets]
         tasks = [task for task in tasks if task[1]]
         if len(tasks) < count:

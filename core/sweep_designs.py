@@ -15,8 +15,14 @@ from .metrics import scores
 from .sample import Covariate, Sample
 from .sweep import Settings, SweepDesign, validate
 from .sweep_checkpoint import Row
-from .synthetic import HeterogeneousPoints, UnitSquare, numbered, simulate_autocorrelation, simulate_heterogeneity
-from .synthetic_options import AUTOCORRELATION_GRID, HETEROGENEITY_GRID
+from .synthetic import HeterogeneousPoints, UnitSquare, simulate_autocorrelation, simulate_heterogeneity
+from .synthetic_options import (
+    AUTOCORRELATION_GRID,
+    AUTOCORRELATION_MEASURES,
+    HETEROGENEITY_GRID,
+    HETEROGENEITY_MEASURES,
+    numbered,
+)
 from .validation import Folds, Validation
 from .weights import spatial_weights
 
@@ -39,7 +45,7 @@ class HeterogeneityDesign(SweepDesign):
 
     name = "heterogeneity"
     defaults = HETEROGENEITY_GRID
-    measures: ClassVar[tuple[str, ...]] = ("rmse", "train_rmse", "r2", "seconds")
+    measures: ClassVar[tuple[str, ...]] = HETEROGENEITY_MEASURES
 
     def __init__(self, locations: Floats | None = None, **grid: Sequence[Any]) -> None:
         """With `locations`, every data set lies at those points and `samples` is their number."""
@@ -75,7 +81,7 @@ class AutocorrelationDesign(SweepDesign):
 
     name = "autocorrelation"
     defaults = AUTOCORRELATION_GRID
-    measures = ("rmse", "train_rmse", "r2", "nrmse", "residual_moran", "seconds")
+    measures = AUTOCORRELATION_MEASURES
 
     def evaluate(self, settings: Settings, models: Sequence[str], seed: int) -> dict[str, Row | str]:
         data = simulate_autocorrelation(**settings, seed=seed)

@@ -22,10 +22,6 @@ from .weights import spatial_weights
 MEAN_COEFFICIENTS = np.array([-0.95, 0.38, 0.66, -0.43, 0.22])
 
 
-def numbered(prefix: str, count: int) -> list[str]:
-    return [f"{prefix}{number}" for number in range(1, count + 1)]
-
-
 def _check(declared: Iterable[Option], values: dict[str, Any]) -> None:
     for option in (*declared, SEED):
         option.check(values[option.name])
@@ -61,8 +57,8 @@ class HeterogeneousPoints:
     y: Floats
 
     def fields(self) -> dict[str, Floats]:
-        names = ["u", "v", *numbered("x", 5), *numbered("beta", 5), "noise_sd", "signal", "target"]
-        return dict(zip(names, [*self.coords.T, *self.X.T, *self.coefficients.T, self.noise_sd, self.signal, self.y]))
+        columns = [*self.coords.T, *self.X.T, *self.coefficients.T, self.noise_sd, self.signal, self.y]
+        return dict(zip(options.POINT_FIELDS, columns))
 
 
 def true_coefficients(coords: Floats, nonstationarity: float) -> Floats:
@@ -83,6 +79,12 @@ def true_noise_sd(coords: Floats, noise: float, pattern: str) -> Floats:
     return np.full(len(coords), float(noise))
 
 
+def true_surfaces(coords: Floats, nonstationarity: float, noise: float, pattern: str) -> dict[str, Floats]:
+    """The coefficients and the noise's standard deviation at any (u, v), by name."""
+    columns = [*true_coefficients(coords, nonstationarity).T, true_noise_sd(coords, noise, pattern)]
+    return dict(zip(options.POINT_BANDS, columns))
+
+
 def simulate_heterogeneity(
     samples: int = options.SAMPLES.default,
     process: str = options.PROCESS.default,
@@ -97,12 +99,14 @@ def simulate_heterogeneity(
     _check(options.HETEROGENEITY, locals())
     random = np.random.default_rng(seed)
     coords = random.uniform(-1, 1, (samples, 2)) if locations is None else UnitSquare(locations)(locations)
-    X = autoregressive(random.uniform(-1, 1, (len(coords), 5)), coords, rho)
+    # A location's draws follow from its position among the others, not from its row.
+    draw = slice(None) if locations is None else np.argsort(np.lexsort(locations.T))
+    X = autoregressive(random.uniform(-1, 1, (len(coords), 5))[draw], coords, rho)
     X = 2 * (X - X.min(axis=0)) / np.ptp(X, axis=0) - 1
     coefficients = true_coefficients(coords, nonstationarity)
     signal = (coefficients * (X if process == "linear" else _nonlinear_terms(X))).sum(axis=1)
     noise_sd = true_noise_sd(coords, noise, noise_pattern)
-    y = signal + noise_sd * random.standard_normal(len(coords))
+    y = signal + noise_sd * random.standard_normal(len(coords))[draw]
     return HeterogeneousPoints(coords, X, coefficients, noise_sd, signal, y)
 
 
@@ -159,10 +163,7 @@ class AutocorrelatedPolygons:
     y: Floats
 
     def fields(self) -> dict[str, Floats]:
-        return dict(zip([*SURFACE_NAMES, "target"], [*self.X.T, *self.coefficients.T, self.y]))
-
-
-SURFACE_NAMES = (*numbered("x", 10), *numbered("beta", 13))
+        return dict(zip(options.POLYGON_FIELDS, [*self.X.T, *self.coefficients.T, self.y]))
 
 
 def simulate_autocorrelation(
@@ -179,7 +180,7 @@ def simulate_autocorrelation(
     random = np.random.default_rng(seed)
     seeds = random.uniform(0, size, (polygons, 2))
     with stage(0, 0.7):
-        surfaces = gaussian_fields(len(SURFACE_NAMES), size, range, nugget, random)
+        surfaces = gaussian_fields(len(options.POLYGON_BANDS), size, range, nugget, random)
     surfaces *= np.sqrt(sill)
     surfaces += mean
     with stage(0.7, 0.8):

@@ -1,12 +1,25 @@
-"""The simulators' parameters, apart from their code so that QGIS lists them without loading SciPy."""
+"""The simulators' parameters and fields, apart from their code so that QGIS lists them without loading SciPy."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from . import limits
 from .options import Option, choice
 
-SAMPLES = Option("samples", "Number of points", "integer", 1000, minimum=10, maximum=10_000_000, advanced=False)
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number}" for number in range(1, count + 1)]
+
+
+POINT_BANDS = (*numbered("beta", 5), "noise_sd")
+POINT_FIELDS = ("u", "v", *numbered("x", 5), *POINT_BANDS, "signal", "target")
+POLYGON_BANDS = (*numbered("x", 10), *numbered("beta", 13))
+POLYGON_FIELDS = (*POLYGON_BANDS, "target")
+HETEROGENEITY_MEASURES = ("rmse", "train_rmse", "r2", "seconds")
+AUTOCORRELATION_MEASURES = ("rmse", "train_rmse", "r2", "nrmse", "residual_moran", "seconds")
+
+SAMPLES = Option("samples", "Number of points", "integer", 1000, minimum=10, maximum=limits.ROWS, advanced=False)
 PROCESS = choice(
     "process",
     "Process",

@@ -71,6 +71,12 @@ def test_own_locations_keep_their_shape(name):
     assert np.isfinite(points.y).all()
 
 
+def test_a_location_gets_the_same_values_in_any_row_order():
+    coords = case("base")[2]
+    forwards, backwards = (simulate_heterogeneity(locations=points).y for points in (coords, coords[::-1]))
+    assert backwards[::-1] == pytest.approx(forwards, abs=1e-10)
+
+
 @pytest.mark.parametrize(
     ("settings", "named"),
     [({"rho": 1}, "RHO"), ({"process": "cubic"}, "PROCESS"), ({"locations": np.ones((30, 2))}, "LOCATIONS")],
