@@ -63,8 +63,11 @@ class Columns:
     def __init__(self, cells: Mapping[str, Cells]) -> None:
         self._columns = {name: _Column(column) for name, column in cells.items()}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._columns
+    def renamed(self, sources: Mapping[str, str]) -> Columns:
+        """The same, with each of `sources`' columns also under a new name."""
+        renamed = self.with_columns({})
+        renamed._columns |= {name: self._columns[source] for name, source in sources.items()}
+        return renamed
 
     def with_columns(self, cells: Mapping[str, Cells]) -> Columns:
         merged = Columns(cells)

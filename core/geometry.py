@@ -25,6 +25,12 @@ def geocentric(longitude: Floats, latitude: Floats) -> Floats:
     return EARTH_RADIUS * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
 
+def longitude_latitude(coords: Floats) -> Floats:
+    """The inverse of `geocentric`, as two columns of degrees."""
+    x, y, z = coords.T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+
+
 def on_sphere(coords: Floats) -> bool:
     return coords.shape[1] == 3
 
@@ -91,8 +97,7 @@ class LocalPlane:
     def __call__(self, coords: Floats) -> Floats:
         if not on_sphere(coords):
             return coords - self.centre
-        lon = np.arctan2(self.centre[1], self.centre[0])
-        lat = np.arctan2(self.centre[2], np.hypot(self.centre[0], self.centre[1]))
+        lon, lat = np.radians(longitude_latitude(self.centre[None])[0])
         east = np.array([-np.sin(lon), np.cos(lon), 0.0])
         up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
         flat = coords @ np.column_stack([east, np.cross(up, east)])

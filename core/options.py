@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 from .errors import InputError
@@ -13,8 +14,8 @@ from .errors import InputError
 class Option:
     """One parameter. `name` is the estimator's argument, and in upper case the algorithm's parameter.
 
-    `kind` is `choice`, `integer`, `number`, `distance`, `boolean` or `text`. A default of None means
-    that the parameter may be left empty.
+    `kind` is `choice`, `integer`, `number`, `distance` (along the ground), `cell` (in the layer's own units),
+    `boolean` or `text`. A default of None means that the parameter may be left empty.
     """
 
     name: str
@@ -28,16 +29,23 @@ class Option:
     advanced: bool = True
 
     def check(self, value: Any) -> None:
-        if value is None and self.default is None:
+        if self.kind in ("boolean", "text") or (value is None and self.default is None):
             return
-        if self.kind == "choice" and value not in self.choices:
-            raise InputError(f"{self.name.upper()} cannot be {value!r}; use one of {', '.join(self.choices)}.")
-        if self.kind in ("integer", "number", "distance") and not (
-            isinstance(value, (int, float)) and math.isfinite(value) and self.minimum <= value <= self.maximum
-        ):
-            limits = [f"at least {self.minimum:g}"] * math.isfinite(self.minimum)
-            limits += [f"at most {self.maximum:g}"] * math.isfinite(self.maximum)
-            raise InputError(f"{self.name.upper()} cannot be {value!r}; give a number {' and '.join(limits)}.")
+        if self.kind == "choice":
+            acceptable = value in self.choices
+        else:
+            is_number = isinstance(value, Integral if self.kind == "integer" else Real)
+            acceptable = is_number and math.isfinite(value) and self.minimum <= value <= self.maximum
+        if not acceptable:
+            raise InputError(self.refusal(value))
+
+    def refusal(self, value: Any) -> str:
+        if self.choices:
+            return f"{self.name.upper()} cannot be {value!r}; choose from {', '.join(self.choices)}."
+        limits = [f" at least {self.minimum:g}"] * math.isfinite(self.minimum)
+        limits += [f" at most {self.maximum:.10g}"] * math.isfinite(self.maximum)
+        kind = "whole number" if self.kind == "integer" else "number"
+        return f"{self.name.upper()} cannot be {value!r}; give a {kind}{' of' * bool(limits)}{' and'.join(limits)}."
 
 
 def choice(name: str, label: str, choices: tuple[str, ...], help: str = "", advanced: bool = True) -> Option:

@@ -20,7 +20,8 @@ from .intervals import LocalQuantiles, held_out_quantiles
 from .progress import stage
 from .sample import Sample
 
-_ROWS_AT_ONCE = 100_000
+FIELDS = ("pred", "pred_lo", "pred_hi", "dissim", "applicable")
+_ROWS_AT_ONCE = 140_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,7 @@ class Predictor:
     @property
     def inputs(self) -> list[str]:
         """The columns that a table must have to be predicted."""
-        sample = self.fit.sample
-        offset = [sample.offset_name] if sample.offset_name and "offset" in self.fit.recipe.spec.extras else []
-        return [covariate.name for covariate in sample.covariates] + offset
+        return model_inputs(self.fit.sample, "offset" in self.fit.recipe.spec.extras)
 
     def predict_table(self, columns: Columns, coords: Floats, warnings: list[str]) -> dict[str, Floats]:
         """The output fields for raw rows; NaN where a row has a missing value or an unseen class."""
@@ -64,7 +63,7 @@ class Predictor:
             usable &= offset > 0
         if not self._quantiles.finite:
             warnings.append(f"{len(sample)} rows are too few for {self.level:.0%} intervals; add rows or lower LEVEL.")
-        fields = {name: np.full(len(coords), np.nan) for name in ("pred", "pred_lo", "pred_hi", "dissim", "applicable")}
+        fields = {name: np.full(len(coords), np.nan) for name in FIELDS}
         rows = np.flatnonzero(usable)
         for block in blocks(len(rows), _ROWS_AT_ONCE):
             part = rows[block]
@@ -93,10 +92,6 @@ class Predictor:
                 **fit.estimator.prediction_fields(X, coords),
             }
 
-    def prepare(self) -> None:
-        """Do the work that all predictions share, so that threads do not each do it."""
-        _ = self._quantiles, self._applicability
-
     @cached_property
     def _quantiles(self) -> LocalQuantiles:
         errors = _errors(self.fit.recipe, self.fit.sample, self.calibration.scaled)
@@ -112,6 +107,11 @@ class Predictor:
     def _space(self, X: Floats, coords: Floats) -> Floats:
         """A model without covariates applies where samples are near, so the map is its covariate space."""
         return X if X.shape[1] else LocalPlane(self.fit.sample.coords)(coords)
+
+
+def model_inputs(sample: Sample, with_offset: bool = True) -> list[str]:
+    offset = [sample.offset_name] if sample.offset_name and with_offset else []
+    return [covariate.name for covariate in sample.covariates] + offset
 
 
 def interval_check(recipe: Recipe, sample: Sample, held_out: HeldOut, level: float) -> dict[str, Any]:

@@ -45,10 +45,10 @@ class Validation:
             raise InputError("VALIDATION is 'field' but no fold field is given; set FOLD_FIELD.")
         if self.method in ("auto", "field") and fold_ids is not None:
             return Folds("field", fold_ids[None])
+        if not len(coords) or not np.ptp(coords, axis=0).any():
+            raise InputError("Holding rows out needs at least two different locations; check the coordinates.")
         places = location_ids(coords)
         count = min(self.folds, int(places.max()) + 1)
-        if count < 2:
-            raise InputError("All rows lie at one location, so none can be held out; check the coordinates.")
         notes = (f"There are only {count} locations, so {count} folds were used, not {self.folds}.",)
         rng = np.random.default_rng(self.seed)
         method = "spatial" if self.method == "spatial" else "random"

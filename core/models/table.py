@@ -30,6 +30,7 @@ class ModelSpec:
     needs_covariates: bool = False
     linear: bool = False
     surfaces: bool = False
+    numbers: tuple[str, ...] = ()  # the keys of its estimator's `numbers`
     extras: tuple[str, ...] = ()  # per-row inputs that its `fit` takes
 
     def build(self, params: Mapping[str, Any] | None = None, seed: int = 0) -> SpatialModel:
@@ -136,6 +137,7 @@ _SPECS = (
         "One straight-line relationship for the whole map. Start here: it is the easiest to explain, and its "
         "tests say whether a spatial model is needed.",
         "Ordinary least squares with an intercept.",
+        numbers=("aicc",),
         linear=True,
     ),
     ModelSpec(
@@ -148,6 +150,7 @@ _SPECS = (
         "(Wiedemann et al. 2023).",
         (_neighbours(20, "Nearest samples whose covariates are averaged."),),
         needs_covariates=True,
+        numbers=("aicc",),
         linear=True,
     ),
     ModelSpec(
@@ -160,6 +163,7 @@ _SPECS = (
         "A distance-weighted regression at each point (Fotheringham, Brunsdon and Charlton 2002), with "
         "significance corrected for the many local tests (da Silva and Fotheringham 2016).",
         (*_LOCAL_REGRESSION, _EXACT),
+        numbers=("aicc", "bandwidth"),
         linear=True,
         surfaces=True,
     ),
@@ -213,6 +217,7 @@ _SPECS = (
         "others the same everywhere.",
         "Backfitting with one bandwidth per term (Fotheringham, Yang and Kang 2017).",
         _bandwidth_options(("bisquare", "exponential", "gaussian"), ("adaptive", "fixed")),
+        numbers=("aicc",),
         linear=True,
         surfaces=True,
     ),
@@ -228,6 +233,7 @@ _SPECS = (
         "The spatial lag model by maximum likelihood (Anselin 1988), with impacts (LeSage and Pace 2009).",
         weight_options(),
         needs_covariates=True,
+        numbers=("aicc",),
         linear=True,
         extras=("adjacency",),
     ),
@@ -240,6 +246,7 @@ _SPECS = (
         "The spatial error model by maximum likelihood (Anselin 1988).",
         weight_options(),
         needs_covariates=True,
+        numbers=("aicc",),
         linear=True,
         extras=("adjacency",),
     ),
@@ -254,10 +261,9 @@ _SPECS = (
         "Bates 2000).",
         (
             choice("method", "Estimation", ("reml", "ml"), "Restricted or full maximum likelihood."),
-            Option(
-                "trend_only", "Predict the trend alone", "boolean", False, "Leave out the kriged residual."
-            ),
+            Option("trend_only", "Predict the trend alone", "boolean", False, "Leave out the kriged residual."),
         ),
+        numbers=("aicc",),
         linear=True,
     ),
     ModelSpec(

@@ -1,0 +1,142 @@
+"""What all algorithms share. One is a title, a help text, a tuple of parameters and a short `execute`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingException,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ..core.errors import Cancelled, InputError
+from ..core.options import Option
+from ..core.packages import missing_package_message
+from . import compat
+from .parameters import Output, Parameter, definition, tr
+
+if TYPE_CHECKING:
+    from .run import Run
+
+PROVIDER_ID = "spatialregression"
+ICON = str(Path(__file__).parents[1] / "resources" / "icon.svg")
+GROUPS = {
+    "choose": "Choose a model",
+    "fit": "Fit a model",
+    "explore": "Explore",
+    "predict": "Predict",
+    "simulate": "Simulate",
+}
+WHOLE_NUMBER_FIELDS = ("fold", "applicable")
+TEXT_FIELDS = ("cluster", "losh_class", "local_best")
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    key: ClassVar[str]
+    title: ClassVar[str]
+    toolbox_group: ClassVar[str]
+    help: ClassVar[str]  # paragraphs, separated by empty lines
+    parameters: ClassVar[tuple[Parameter, ...]]
+    numbers: ClassVar[dict[str, str]] = {}  # outputs that are values, with their labels
+    texts: ClassVar[dict[str, str]] = {}
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        """Write the outputs through `run.outputs`, and return the values of `numbers` and `texts`."""
+        raise NotImplementedError
+
+    def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
+        """The input whose features a layer output copies (none: empty), and the fields that it adds."""
+        return "", []
+
+    def name(self) -> str:
+        return self.key
+
+    def displayName(self) -> str:
+        return tr(self.title)
+
+    def groupId(self) -> str:
+        return self.toolbox_group
+
+    def group(self) -> str:
+        return tr(GROUPS[self.toolbox_group])
+
+    def shortHelpString(self) -> str:
+        return "\n".join(tr(paragraph) for paragraph in self.help.split("\n\n"))
+
+    def icon(self) -> QIcon:
+        return QIcon(ICON)
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        for parameter in self.parameters:
+            self.addParameter(definition(parameter))
+        for name, label in self.numbers.items():
+            self.addOutput(QgsProcessingOutputNumber(name, tr(label)))
+        for name, label in self.texts.items():
+            self.addOutput(QgsProcessingOutputString(name, tr(label)))
+
+    def sinkProperties(self, sink: str, parameters: dict[str, Any], context: Any, sources: dict[str, Any]) -> Any:
+        """Tells the modeler which fields an output will have."""
+        source, names = self.added_fields(sink, parameters)
+        known = sources.get(source)
+        properties = QgsProcessingAlgorithm.VectorProperties(*([known] if known else []))
+        fields = properties.fields
+        for name in names:
+            fields.append(compat.make_field(name, field_kind(name)))
+        properties.fields, properties.availability = fields, compat.PROPERTIES_KNOWN
+        return properties
+
+    def checkParameterValues(self, parameters: dict[str, Any], context: Any) -> tuple[bool, str]:
+        """QGIS's own check, but with a message that says what would be accepted."""
+        for parameter in self.parameters:
+            name = parameter.name.upper()
+            value = parameters.get(name)
+            if isinstance(parameter, Output) or value is None:
+                continue
+            if not self.parameterDefinition(name).checkValueIsAcceptable(value, context):
+                if parameter.choices:
+                    return False, f"{name} cannot be {value!r}; choose from {', '.join(parameter.choices)}."
+                if isinstance(parameter, Option):
+                    return False, parameter.refusal(value)
+        return super().checkParameterValues(parameters, context)
+
+    def processAlgorithm(self, parameters: dict[str, Any], context: Any, feedback: Any) -> dict[str, Any]:
+        try:
+            from .run import Run
+
+            with Run(self, parameters, context, feedback).started() as run:
+                values = self.execute(run)
+                results = run.finish(values)
+            self._styles = run.outputs.styles
+            return results
+        except InputError as error:
+            message = str(error)
+        except ImportError as error:
+            message = missing_package_message(error)
+        except Cancelled:
+            message = tr("Cancelled; nothing was written.")
+        except MemoryError:
+            message = tr("There is not enough memory for this run; use fewer rows, covariates or threads.")
+        except OSError as error:
+            message = f"A file could not be read or written ({error}); check the path and the free space on the disk."
+        raise QgsProcessingException(message)
+
+    def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
+        from .styles import apply_and_store
+
+        for destination, styles in self._styles.items():
+            apply_and_store(destination, styles, context)
+        return {}
+
+
+def field_kind(name: str) -> type:
+    """The type of one of our output fields."""
+    if name in WHOLE_NUMBER_FIELDS or name.startswith("sig_"):
+        return int
+    return str if name in TEXT_FIELDS else float

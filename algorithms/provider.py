@@ -1,0 +1,29 @@
+"""The "Spatial Regression" entry of the toolbox."""
+
+from __future__ import annotations
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from . import choose, explore, fit, predict
+from .base import ICON, PROVIDER_ID
+
+ALGORITHMS = (*choose.ALGORITHMS, *fit.ALGORITHMS, *explore.ALGORITHMS, *predict.ALGORITHMS)
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return PROVIDER_ID
+
+    def name(self) -> str:
+        return "Spatial Regression"
+
+    def icon(self) -> QIcon:
+        return QIcon(ICON)
+
+    def svgIconPath(self) -> str:
+        return ICON
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in ALGORITHMS:
+            self.addAlgorithm(algorithm())

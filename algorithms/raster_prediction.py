@@ -1,0 +1,130 @@
+"""Predicting at the cells of a raster, tile by tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from osgeo import gdal, ogr
+from qgis.core import QgsCoordinateTransform, QgsFeatureRequest
+
+from ..core.arrays import Bools, Floats
+from ..core.columns import Columns, listed, shown
+from ..core.errors import InputError
+from ..core.prediction import FIELDS, Predictor, prediction_warnings
+from ..core.progress import info
+from ..core.raster_grid import RasterGrid, Tile, tile_shape
+from ..core.sample import spread
+from . import compat, shapes
+from .frames import Frame
+from .gdal_errors import gdal_errors
+from .geotiff import write_geotiff
+from .rasters import Band, find_band, raster_bands
+from .run import Run
+from .targets import mapped_names, prediction_styles
+
+
+def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
+    bands = _covariate_bands(run, predictor.inputs)
+    layers = [band.layer for band in (bands or raster_bands(run)).values()]
+    crs, like = _reference(run, layers, frame)
+    mask = _Mask(run, crs) if run["mask"] else None
+    grid = _grid(run, layers, crs, like, mask, frame.positions(predictor.fit.sample.coords))
+    info(f"Predicting {grid.columns:,} by {grid.rows:,} cells of size {grid.cell_width:g} {crs.authid()}".strip() + ".")
+    counts = np.zeros(3, dtype=int)
+
+    def compute(tile: Tile) -> dict[str, Floats]:
+        centres = grid.centres(tile)
+        inside = mask.cells(grid, tile) if mask else np.ones(len(centres), dtype=bool)
+        xy = centres[inside]
+        values = {name: band.sample(xy, crs) for name, band in bands.items()}
+        fields = predictor.predict_table(Columns(values), frame.coords(xy, crs), run.warnings)
+        # Cells that no raster covers, such as the sea, are not worth a warning.
+        covered = np.isfinite(list(values.values())).any(axis=0).sum() if values else len(xy)
+        counts[:] += covered, np.isfinite(fields["pred"]).sum(), (fields["applicable"] == 1).sum()
+        return {name: spread(fields[name], inside, len(centres)) for name in FIELDS}
+
+    cells = write_geotiff(run, "output", grid, crs, FIELDS, compute)
+    if not counts[1]:
+        raise InputError("No cell has a value for every covariate; check that the rasters, EXTENT and MASK overlap.")
+    run.warnings += prediction_warnings(*counts.tolist(), "cells")
+    styles = prediction_styles(predictor, cells)
+    run.outputs.style("output", [replace(style, source=FIELDS.index(str(style.source)) + 1) for style in styles])
+
+
+def _covariate_bands(run: Run, names: Sequence[str]) -> dict[str, Band]:
+    rasters, bands = raster_bands(run), {}
+    for name, source in mapped_names(run, names).items():
+        band = find_band(source, rasters)
+        if band is None:
+            given = f" ({listed(list(rasters))})" if rasters else ""
+            raise InputError(
+                f"The model needs {shown(source)}, which is not among the rasters{given}; add a raster of that name, "
+                "or say which it is under MAPPING."
+            )
+        bands[name] = band
+    return bands
+
+
+def _reference(run: Run, layers: Sequence[Any], frame: Frame) -> tuple[Any, RasterGrid | None]:
+    """The output's CRS and cells: those of the finest raster, preferring one in the model's CRS."""
+    if not layers:
+        return frame.crs, None
+    layers = [layer for layer in layers if layer.crs() == frame.crs] or layers
+    finest = min(layers, key=lambda layer: _extent(run, layer, layers[0].crs()).area() / layer.width() / layer.height())
+    box, size = finest.extent(), (finest.rasterUnitsPerPixelX(), finest.rasterUnitsPerPixelY())
+    grid = RasterGrid(box.xMinimum(), box.yMaximum(), *size, finest.width(), finest.height())
+    return finest.crs() if finest.crs().isValid() else frame.crs, grid
+
+
+def _grid(
+    run: Run, layers: Sequence[Any], crs: Any, like: RasterGrid | None, mask: _Mask | None, samples: Floats
+) -> RasterGrid:
+    if run.is_given("extent"):
+        box = run.algorithm.parameterAsExtent(*run.arguments("extent"), crs)
+        edges = np.array([_edges(box)])
+    else:
+        edges = np.array([_edges(_extent(run, layer, crs)) for layer in layers] + ([mask.edges] if mask else []))
+    if not len(edges):
+        return RasterGrid.around(samples, run["cell_size"])
+    (west, south), (east, north) = edges[:, :2].max(axis=0), edges[:, 2:].min(axis=0)
+    if not (west < east and south < north):
+        raise InputError("The rasters, EXTENT and MASK have no area in common; check their extents and CRSs.")
+    return RasterGrid.covering((west, south, east, north), run["cell_size"], like)
+
+
+def _extent(run: Run, layer: Any, crs: Any) -> Any:
+    return QgsCoordinateTransform(layer.crs(), crs, run.transform_context).transformBoundingBox(layer.extent())
+
+
+def _edges(box: Any) -> tuple[float, float, float, float]:
+    return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+
+
+class _Mask:
+    """The polygons outside which nothing is predicted."""
+
+    def __init__(self, run: Run, crs: Any) -> None:
+        source = run["mask"]
+        features = source.getFeatures(QgsFeatureRequest(), compat.ACCEPT_INVALID_GEOMETRY)
+        with gdal_errors("MASK"):
+            self._store = gdal.GetDriverByName(compat.GDAL_MEMORY_VECTORS).Create("", 0, 0, 0, gdal.GDT_Unknown)
+            self._layer = self._store.CreateLayer("mask")
+        for geometry in shapes.reprojected(features, source.sourceCrs(), crs, run.transform_context):
+            if not geometry.isEmpty() and geometry.type() == compat.POLYGON_GEOMETRY:
+                feature = ogr.Feature(self._layer.GetLayerDefn())
+                feature.SetGeometry(ogr.CreateGeometryFromWkb(shapes.outline(geometry)))
+                self._layer.CreateFeature(feature)
+        if not self._layer.GetFeatureCount():
+            raise InputError(f"The mask {shown(source.sourceName())} has no polygons; choose a polygon layer.")
+        west, east, south, north = self._layer.GetExtent()
+        self.edges = west, south, east, north
+
+    def cells(self, grid: RasterGrid, tile: Tile) -> Bools:
+        with gdal_errors("MASK"):
+            canvas = gdal.GetDriverByName("MEM").Create("", *tile_shape(tile)[::-1], 1, gdal.GDT_Byte)
+            canvas.SetGeoTransform(grid.geotransform(tile))
+            gdal.RasterizeLayer(canvas, [1], self._layer, burn_values=[1])
+            return np.frombuffer(canvas.ReadRaster(), np.uint8) > 0

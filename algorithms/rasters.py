@@ -1,0 +1,158 @@
+"""Raster covariates. A point takes the value of its cell, so a class raster is never interpolated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from osgeo import gdal
+from qgis.analysis import QgsZonalStatistics
+from qgis.core import QgsFeature, QgsFields, QgsMemoryProviderUtils, QgsRasterLayer, QgsRasterRange
+
+from ..core.arrays import Floats
+from ..core.columns import fold_name, no_data_codes, shown
+from ..core.errors import InputError
+from ..core.progress import checkpoint
+from . import shapes
+from .frames import reproject
+from .gdal_errors import gdal_errors
+from .run import Run
+from .tables import Table
+
+_WINDOW = 1024
+
+
+@dataclass(eq=False)
+class Band:
+    """One band of a raster layer, as a covariate."""
+
+    layer: QgsRasterLayer
+    number: int
+    dataset: Any
+    run: Run
+    is_class: bool
+
+    @cached_property
+    def description(self) -> str:
+        return self._band.GetDescription()
+
+    @property
+    def name(self) -> str:
+        if self.dataset.RasterCount == 1:
+            return self.layer.name()
+        return f"{self.layer.name()}_{self.description or self.number}"
+
+    @property
+    def _band(self) -> Any:
+        return self.dataset.GetRasterBand(self.number)
+
+    def values(self, table: Table) -> Floats:
+        """The mean over each polygon (for classes the commonest), or the value under each point."""
+        values = self.sample(table.xy, table.crs)
+        if table.is_polygons:
+            zonal = self._zonal(table)
+            values = np.where(np.isnan(zonal), values, zonal)
+        if np.isnan(values).all():
+            raise InputError(
+                f"The raster {shown(self.name)} has no value at any row of {shown(table.name)}; check that they cover "
+                "the same area and have the right CRS."
+            )
+        return values
+
+    def sample(self, xy: Floats, crs: Any) -> Floats:
+        """With scale and offset applied; NaN outside the raster and on NoData."""
+        x, y = reproject(xy, crs, self.layer.crs(), self.run.transform_context).T
+        if self.layer.crs().isGeographic():
+            west = self.layer.extent().xMinimum()
+            x = np.where((x < west) | (x >= west + 360), (x - west) % 360 + west, x)
+        inverse = gdal.InvGeoTransform(self.dataset.GetGeoTransform())
+        # The nudge puts a point on a cell's edge in the same cell whatever the rounding.
+        column = np.floor(inverse[0] + inverse[1] * x + inverse[2] * y + 1e-7)
+        row = np.floor(inverse[3] + inverse[4] * x + inverse[5] * y + 1e-7)
+        inside = (column >= 0) & (column < self.dataset.RasterXSize) & (row >= 0) & (row < self.dataset.RasterYSize)
+        points = np.flatnonzero(inside)
+        column, row = column[inside].astype(int), row[inside].astype(int)
+        window = row // _WINDOW * (self.dataset.RasterXSize // _WINDOW + 1) + column // _WINDOW
+        order = np.argsort(window, kind="stable")
+        values = np.full(len(xy), np.nan)
+        for group in np.split(order, np.flatnonzero(np.diff(window[order])) + 1) if len(order) else ():
+            checkpoint()
+            values[points[group]] = self._read_cells(column[group], row[group])
+        values = values * (self._band.GetScale() or 1) + (self._band.GetOffset() or 0)
+        for declared in self.layer.dataProvider().userNoDataValues(self.number):
+            values[~(values < declared.min()) & ~(values > declared.max())] = np.nan
+        return values
+
+    def _read_cells(self, column: np.ndarray, row: np.ndarray) -> Floats:
+        left, top = int(column.min()), int(row.min())
+        window = (left, top, int(column.max()) - left + 1, int(row.max()) - top + 1)
+        cells = (row - top) * window[2] + column - left
+        with gdal_errors(self.layer.name()):
+            values = np.frombuffer(self._band.ReadRaster(*window, buf_type=gdal.GDT_Float64))[cells]
+            valid = np.frombuffer(self._band.GetMaskBand().ReadRaster(*window, buf_type=gdal.GDT_Byte), np.uint8)[cells]
+        return np.where(valid > 0, values, np.nan)
+
+    def _zonal(self, table: Table) -> Floats:
+        raster = self.layer.clone()
+        statistic = QgsZonalStatistics.Majority if self.is_class else QgsZonalStatistics.Mean
+        values, lowest, highest = self._statistics(table, raster, statistic)
+        extremes = np.concatenate([lowest, highest])
+        # A no-data code that the file does not declare would pass unnoticed into the means.
+        codes = np.unique(extremes[no_data_codes(extremes)])
+        if len(codes) and not self.is_class:
+            ranges = [QgsRasterRange(code, code) for code in codes.tolist()]
+            provider = raster.dataProvider()
+            provider.setUserNoDataValue(self.number, provider.userNoDataValues(self.number) + ranges)
+            values = self._statistics(table, raster, statistic)[0]
+        return values
+
+    def _statistics(self, table: Table, raster: QgsRasterLayer, statistic: Any) -> Floats:
+        """That statistic, the minimum and the maximum, for each polygon."""
+        zones = QgsMemoryProviderUtils.createMemoryLayer("", QgsFields(), table.wkb_type, raster.crs())
+        features = []
+        for geometry in shapes.reprojected(table.features, table.crs, raster.crs(), self.run.transform_context):
+            features.append(QgsFeature())
+            features[-1].setGeometry(geometry)
+        zones.dataProvider().addFeatures(features)
+        wanted = statistic | QgsZonalStatistics.Min | QgsZonalStatistics.Max
+        QgsZonalStatistics(zones, raster, "", self.number, wanted).calculateStatistics(self.run.silent_feedback())
+        checkpoint()
+        names = ("majority" if self.is_class else "mean", "min", "max")
+        rows = [[feature[name] for name in names] for feature in zones.getFeatures()]
+        return np.array([[cell if isinstance(cell, float) else np.nan for cell in row] for row in rows]).T
+
+
+def _bands(run: Run, parameter: str) -> list[Band]:
+    found = []
+    for layer in run.get(parameter) or ():
+        if layer.providerType() != "gdal":
+            raise InputError(f"The raster {shown(layer.name())} is not a file; export it as a GeoTIFF first.")
+        with gdal_errors(layer.name()):
+            dataset = gdal.OpenEx(layer.source(), gdal.OF_RASTER)
+        for number in range(1, dataset.RasterCount + 1):
+            band = dataset.GetRasterBand(number)
+            if band.GetColorInterpretation() != gdal.GCI_AlphaBand:
+                is_class = parameter == "class_rasters" or bool(band.GetCategoryNames())
+                found.append(Band(layer, number, dataset, run, is_class))
+    return found
+
+
+def raster_bands(run: Run) -> dict[str, Band]:
+    """The bands of the run's rasters, by name."""
+    named: dict[str, Band] = {}
+    for band in (*_bands(run, "rasters"), *_bands(run, "class_rasters")):
+        if band.name in named and named[band.name].layer.source() != band.layer.source():
+            raise InputError(f"Two rasters are called {shown(band.name)}; rename one of them.")
+        named[band.name] = band
+    return named
+
+
+def find_band(name: str, named: Mapping[str, Band]) -> Band | None:
+    """The band with that name or, failing that, with that description of its own."""
+    wanted = fold_name(name)
+    matches = [band for key, band in named.items() if fold_name(key) == wanted]
+    matches += [band for band in named.values() if fold_name(band.description) == wanted]
+    return named.get(name) or next(iter(matches), None)

@@ -1,0 +1,165 @@
+"""One run of an algorithm: its parameter values, its log and its outputs."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsApplication, QgsDataSourceUri, QgsFeedback, QgsProcessingException
+from qgis.PyQt.QtCore import Qt
+
+from ..core.errors import InputError
+from ..core.options import Option
+from ..core.progress import Monitor, running
+from ..core.results import plain
+from . import compat
+from .outputs import Outputs
+from .parameters import Input, Output
+
+if TYPE_CHECKING:
+    from .base import Algorithm
+
+
+class Run(Monitor):
+    """`run["name"]` is the value of a declared parameter: None, or an empty list, if it was left empty."""
+
+    def __init__(self, algorithm: Algorithm, parameters: dict[str, Any], context: Any, feedback: Any) -> None:
+        self.algorithm, self.parameters, self.context, self.feedback = algorithm, parameters, context, feedback
+        self.declared = {parameter.name: parameter for parameter in algorithm.parameters}
+        self.transform_context = context.transformContext()
+        self.warnings: list[str] = []
+        self._values: dict[str, Any] = {}
+        self.outputs = Outputs(self)
+
+    @contextmanager
+    def started(self) -> Iterator[Run]:
+        threads = self.get("threads") or max(QgsApplication.maxThreads(), 0)
+        try:
+            with running(self, threads):
+                yield self
+        finally:
+            self.outputs.discard()
+
+    def finish(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Put the outputs in place, and give QGIS the results."""
+        written = self.outputs.commit()
+        for warning in dict.fromkeys(self.warnings):
+            self.feedback.pushWarning(warning)
+        return {**plain(values), **written}
+
+    def progress(self, fraction: float) -> None:
+        self.feedback.setProgress(100 * fraction)
+
+    def info(self, message: str) -> None:
+        self.feedback.pushInfo(message)
+
+    def cancelled(self) -> bool:
+        return self.feedback.isCanceled()
+
+    def silent_feedback(self) -> QgsFeedback:
+        """For a QGIS call that should hear Cancel but leave the progress bar alone."""
+        self._silent = QgsFeedback()
+        self.feedback.canceled.connect(self._silent.cancel, Qt.ConnectionType.DirectConnection)
+        return self._silent
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            parameter = self.declared[name]
+            self._values[name] = self._option(parameter) if isinstance(parameter, Option) else self._input(name)
+        return self._values[name]
+
+    def get(self, name: str) -> Any:
+        """The value of a parameter that only some algorithms have."""
+        return self[name] if name in self.declared else None
+
+    def values(self, options: Iterable[Option]) -> dict[str, Any]:
+        return {option.name: self[option.name] for option in options}
+
+    def is_given(self, name: str) -> bool:
+        value = self.parameters.get(name.upper())
+        is_null = hasattr(value, "isNull") and value.isNull()
+        return not (value is None or is_null or (isinstance(value, (str, list)) and not value))
+
+    def arguments(self, name: str) -> tuple[dict[str, Any], str, Any]:
+        """What QGIS's `parameterAs...` methods take."""
+        return self.parameters, name.upper(), self.context
+
+    def layers(self, name: str) -> list[Any]:
+        """The map layers behind an input."""
+        kind = self.declared[name].kind
+        if kind == "rasters":
+            return self[name]
+        if kind not in ("table", "polygons") or not self.is_given(name):
+            return []
+        return [layer for layer in [self.algorithm.parameterAsVectorLayer(*self.arguments(name))] if layer]
+
+    def report(self, kind: str) -> Any:
+        """The `<kind>_report` function of `core.report.<kind>`; None if no report is wanted.
+
+        Call it first: a missing chart library is then reported before the long work, not after it.
+        """
+        if not self.outputs.wants("report"):
+            return None
+        return getattr(import_module(f"..core.report.{kind}", __package__), f"{kind}_report")
+
+    def command(self) -> str:
+        """The `qgis_process` command that repeats this run."""
+        words = ["qgis_process", "run", self.algorithm.id(), "--"]
+        for name, parameter in self.declared.items():
+            if self.is_given(name):
+                words += [f"{name.upper()}={text}" for text in self._command_values(parameter)]
+        return shlex.join(words)
+
+    def _command_values(self, parameter: Option | Input | Output) -> list[str]:
+        if isinstance(parameter, Output):
+            return self.outputs.paths(parameter.name)
+        value = self[parameter.name]
+        if parameter.kind in ("table", "polygons", "rasters"):
+            # A report gets passed on, so a database's password must not be in it.
+            return [QgsDataSourceUri.removePassword(layer.publicSource()) for layer in self.layers(parameter.name)]
+        if parameter.kind == "crs":
+            return [value.authid() or value.toWkt()] if value else []
+        if parameter.kind == "choices":
+            return [",".join(value)]
+        if parameter.kind == "fields":
+            return value if any(";" in name for name in value) else [";".join(value)]
+        return [] if value == parameter.default else [str(value).lower() if isinstance(value, bool) else str(value)]
+
+    def _option(self, option: Option) -> Any:
+        if not self.is_given(option.name):
+            return option.default
+        algorithm, arguments = self.algorithm, self.arguments(option.name)
+        if option.kind == "boolean":
+            return algorithm.parameterAsBoolean(*arguments)
+        if option.kind in ("choice", "text"):
+            value = algorithm.parameterAsString(*arguments).strip()
+        else:
+            value = algorithm.parameterAsDouble(*arguments)
+            value = int(value) if option.kind == "integer" and value.is_integer() else value
+        option.check(value)
+        return value
+
+    def _input(self, name: str) -> Any:
+        algorithm, arguments, kind = self.algorithm, self.arguments(name), self.declared[name].kind
+        if kind == "choices":
+            return algorithm.parameterAsEnumStrings(*arguments)
+        if not self.is_given(name):
+            return [] if kind in ("fields", "rasters") else None
+        if kind in ("table", "polygons"):
+            source = algorithm.parameterAsSource(*arguments)
+            if source is None:
+                raise QgsProcessingException(algorithm.invalidSourceError(self.parameters, name.upper()))
+            return source
+        if kind == "fields":
+            return [field for field in compat.field_names(algorithm, *arguments) if field]
+        if kind == "rasters":
+            return algorithm.parameterAsLayerList(*arguments)
+        if kind == "crs":
+            crs = algorithm.parameterAsCrs(*arguments)
+            if not crs.isValid() and isinstance(self.parameters[name.upper()], str):
+                raise InputError(f"CRS {self.parameters[name.upper()]!r} is not known; give a code such as EPSG:4326.")
+            return crs if crs.isValid() else None
+        return algorithm.parameterAsString(*arguments)

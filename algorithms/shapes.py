@@ -1,0 +1,80 @@
+"""What the statistics need from geometries: one position for each, and outlines for contiguity."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from qgis.core import QgsCoordinateTransform, QgsCsException, QgsGeometry, QgsPoint, QgsPolygon
+
+from ..core.arrays import Floats, blocks
+from ..core.progress import checkpoint
+
+_NOWHERE = (np.nan, np.nan)
+
+
+def positions(features: list[Any], geographic: bool) -> Floats:
+    """A point's own position, or a line's or polygon's centroid; NaN without a geometry."""
+    xy = np.empty((len(features), 2))
+    for block in blocks(len(features), 5000):
+        checkpoint()
+        xy[block] = [_position(feature.geometry(), geographic) for feature in features[block]]
+    return xy
+
+
+def outlines(features: list[Any]) -> list[bytes]:
+    wkb = []
+    for block in blocks(len(features), 5000):
+        checkpoint()
+        wkb += [outline(feature.geometry()) for feature in features[block]]
+    return wkb
+
+
+def outline(geometry: QgsGeometry) -> bytes:
+    """Two-dimensional WKB with straight edges."""
+    flat = QgsPolygon() if geometry.isEmpty() else geometry.constGet().segmentize()
+    flat.dropZValue()
+    flat.dropMValue()
+    return bytes(flat.asWkb())
+
+
+def reprojected(features: Iterable[Any], source: Any, target: Any, transform_context: Any) -> Iterator[QgsGeometry]:
+    """The features' geometries in another CRS; an empty one where that is impossible."""
+    transform = QgsCoordinateTransform(source, target, transform_context)
+    for feature in features:
+        checkpoint()
+        geometry = feature.geometry()
+        try:
+            geometry.transform(transform)
+        except QgsCsException:
+            geometry = QgsGeometry()
+        yield geometry
+
+
+def _position(geometry: QgsGeometry, geographic: bool) -> tuple[float, float]:
+    shape = geometry.constGet()
+    if type(shape) is QgsPoint:
+        return shape.x(), shape.y()
+    if geometry.isEmpty():
+        return _NOWHERE
+    if geographic and geometry.boundingBox().width() > 180:
+        geometry = _joined_across_antimeridian(geometry)
+    # The loops of a polygon that crosses itself cancel, which can throw its centroid far away.
+    if shape.dimension() == 2 and not geometry.isGeosValid():
+        repaired = geometry.makeValid()
+        geometry = geometry if repaired.isEmpty() else repaired
+    centroid = geometry.centroid()
+    point = geometry.boundingBox().center() if centroid.isEmpty() else centroid.asPoint()
+    return point.x(), point.y()
+
+
+def _joined_across_antimeridian(geometry: QgsGeometry) -> QgsGeometry:
+    vertices = list(geometry.vertices())
+    if np.ptp([vertex.x() % 360 for vertex in vertices]) >= 180:
+        return geometry
+    joined = QgsGeometry(geometry)
+    for index, vertex in enumerate(vertices):
+        if vertex.x() < 0:
+            joined.moveVertex(vertex.x() + 360, vertex.y(), index)
+    return joined

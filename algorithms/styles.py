@@ -1,0 +1,118 @@
+"""Styles for output layers, stored with the file so that they outlive the run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsColorRampShader,
+    QgsExpression,
+    QgsProcessingUtils,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsRuleBasedRenderer,
+    QgsSingleBandPseudoColorRenderer,
+    QgsSymbol,
+)
+from qgis.PyQt.QtGui import QColor
+
+from ..core.legends import FADED, Class
+from . import compat
+
+_FADED_OPACITY = 0.3
+_STYLE_NAME_LENGTH = 30  # in a GeoPackage
+
+
+@dataclass(frozen=True)
+class Style:
+    title: str
+    source: str | int  # a field, or a raster's band
+    classes: Sequence[Class]
+    significant: str = ""  # a field that is 1 where features keep their full colour
+
+
+def apply_and_store(destination: str, styles: Sequence[Style], context: Any) -> None:
+    """The first style is the default; QGIS offers the others under the layer's Styles menu."""
+    layer = QgsProcessingUtils.mapLayerFromString(destination, context)
+    if layer is None or not styles or not layer.isSpatial():
+        return
+    path = Path(destination.partition("|")[0])
+    in_geopackage = path.suffix.lower() == ".gpkg"
+    shown = context.willLoadLayerOnCompletion(destination)
+    manager = layer.styleManager()
+    # Last to first, so that the default is the one left on the layer.
+    for position, style in reversed(list(enumerate(styles if shown else styles[:1]))):
+        is_raster = isinstance(layer, QgsRasterLayer)
+        layer.setRenderer(_raster_renderer(layer, style) if is_raster else _vector_renderer(layer, style))
+        if in_geopackage:
+            compat.save_style_to_database(layer, style.title[:_STYLE_NAME_LENGTH], position == 0)
+        if position:
+            manager.addStyleFromLayer(style.title)
+    manager.renameStyle(manager.currentStyle(), styles[0].title)
+    if not in_geopackage and path.is_file():
+        layer.saveNamedStyle(str(path.with_suffix(".qml")))
+
+
+def _vector_renderer(layer: Any, style: Style) -> QgsRuleBasedRenderer:
+    groups = [(style.title, "", 1.0)]
+    if style.significant:
+        flag = QgsExpression.quotedColumnRef(style.significant)
+        groups = [
+            (f"{style.title}: significant", f"{flag} = 1", 1.0),
+            ("Not significant (faded)", f"coalesce({flag}, 0) <> 1", _FADED_OPACITY),
+        ]
+    root = QgsRuleBasedRenderer.Rule(None)
+    field = QgsExpression.quotedColumnRef(str(style.source))
+    for title, condition, opacity in groups:
+        group = QgsRuleBasedRenderer.Rule(None, filterExp=condition, label=title)
+        for entry in style.classes:
+            symbol = _symbol(layer, entry.colour, 0.6 if entry.colour == FADED else opacity)
+            group.appendChild(QgsRuleBasedRenderer.Rule(symbol, filterExp=_filter(field, entry), label=entry.label))
+        root.appendChild(group)
+    blank = _symbol(layer, "#ffffff", _FADED_OPACITY)
+    root.appendChild(QgsRuleBasedRenderer.Rule(blank, filterExp=f"{field} IS NULL", label="No result"))
+    return QgsRuleBasedRenderer(root)
+
+
+def _filter(field: str, entry: Class) -> str:
+    if entry.low == entry.high:
+        return f"{field} = {QgsExpression.quotedValue(entry.low)}"
+    bounds = [(">", float(entry.low)), ("<=", float(entry.high))]
+    conditions = [f"{field} {sign} {bound!r}" for sign, bound in bounds if math.isfinite(bound)]
+    return " AND ".join(conditions) or f"{field} IS NOT NULL"
+
+
+def _symbol(layer: Any, colour: str, opacity: float) -> QgsSymbol:
+    symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+    symbol.setColor(QColor(colour))
+    symbol.setOpacity(opacity)
+    if hasattr(symbol, "setWidth"):
+        symbol.setWidth(0.8)
+        return symbol
+    # Outlines would hide the colours of thousands of small features.
+    many = layer.featureCount() > 2000
+    symbol.symbolLayer(0).setStrokeColor(QColor(60, 60, 60, 0 if many else 140))
+    symbol.symbolLayer(0).setStrokeWidth(0.1)
+    if hasattr(symbol, "setSize"):
+        symbol.setSize(1.6 if many else 2.6)
+    return symbol
+
+
+def _raster_renderer(layer: QgsRasterLayer, style: Style) -> QgsSingleBandPseudoColorRenderer:
+    entries = sorted(style.classes, key=lambda entry: entry.high)
+    ramp = QgsColorRampShader()
+    ramp.setColorRampType(compat.DISCRETE_RAMP)
+    ramp.setColorRampItemList(
+        [QgsColorRampShader.ColorRampItem(float(entry.high), QColor(entry.colour), entry.label) for entry in entries]
+    )
+    shader = QgsRasterShader()
+    shader.setRasterShaderFunction(ramp)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), int(style.source), shader)
+    finite = [float(entry.high) for entry in entries if math.isfinite(float(entry.high))] or [0.0]
+    renderer.setClassificationMin(finite[0])
+    renderer.setClassificationMax(finite[-1])
+    return renderer

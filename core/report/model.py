@@ -1,0 +1,52 @@
+"""The report of one fitted model. It shows whichever parts the model's results have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import legends
+from ..results import Outcome
+from .charts import bandwidth_curve, bars, dependence_curves, observed_against_predicted, variogram_plot
+from .maps import map_row
+from .page import render
+
+_MOST_MAPS = 9
+_MOST_BARS = 20
+
+
+def model_report(outcome: Outcome, units: str, **context: Any) -> str:
+    results, sample, fields = outcome.results, outcome.sample, outcome.fields
+    held_out = "held_out" in results
+    predicted = fields["cv_pred" if held_out else "fitted"]
+    residuals = sample.y - predicted
+    figures: dict[str, Any] = {
+        "scatter": observed_against_predicted(
+            sample.y, predicted, sample.target, "Predicted, held out" if held_out else "Fitted"
+        ),
+        "residual_map": map_row(sample.coords, {"": residuals}, legends.errors(residuals), size=3.4),
+        "effect_maps": [
+            map_row(sample.coords, {term: values}, legends.effects(values), significant=fields.get(f"sig_{term}"))
+            for term in list(results.get("local_coefficients", ()))[:_MOST_MAPS]
+            if np.isfinite(values := fields[f"b_{term}"]).any()
+        ],
+    }
+    local_importance = [name for name in fields if name.startswith("imp_")]
+    if local_importance:
+        leading = sorted(local_importance, key=lambda name: -np.nanmean(fields[name]))[:8]
+        classes = legends.rising(np.concatenate([fields[name] for name in leading]))
+        layers = {name[4:]: fields[name] for name in leading}
+        figures["importance_maps"] = map_row(sample.coords, layers, classes, size=2.5)
+    if "importance" in results:
+        ranked = sorted(results["importance"].items(), key=lambda item: -item[1])[:_MOST_BARS]
+        names, rises = zip(*ranked)
+        figures["importance"] = bars(names, {"": rises}, "Rise in held-out error when shuffled")
+        figures["dependence"] = dependence_curves(results["partial_dependence"], sample.target)
+    if results.get("bandwidth_curve", {}).get("bandwidth") and "bandwidth" in results:
+        unit = "neighbours" if results["bandwidth_type"] == "adaptive" else units
+        criterion = "AICc" if results["criterion"] == "aicc" else "Leave-one-out error"
+        figures["bandwidth"] = bandwidth_curve(results["bandwidth_curve"], results["bandwidth"], unit, criterion)
+    if results.get("variogram"):
+        figures["variogram"] = variogram_plot(results["variogram"], units)
+    return render("model.html", r=results, figures=figures, units=units, **context)
