@@ -54,7 +54,7 @@ def whitened(variogram: Variogram, offsets: Floats, noise: Floats, columns: Floa
 
     LL' is the neighbours' correlation matrix plus `noise` on its diagonal. `offsets` are the neighbours'
     coordinates less the point's. The last two axes of every array are neighbour and point: with the points
-    innermost, Cholesky's method needs one triangle only and runs at twice the speed of a call to LAPACK for each.
+    innermost, Cholesky's method needs one triangle only and saves a call to LAPACK for each.
     """
     count, points = noise.shape
     # The point itself is the last neighbour, so its row of the factor is the first result.
@@ -82,16 +82,25 @@ class _Estimate:
 class Kriging:
     """Ordinary kriging, or simple kriging about zero if `known_mean`. No `neighbours` means all sites.
 
-    `jitter` is the least nugget that the equations use, as a share of the partial sill.
+    `jitter` is the least nugget that the equations use, as a share of the partial sill. If it `interpolates`, a point
+    on a sample gets that sample's value.
     """
 
     def __init__(
-        self, sites: Sites, variogram: Variogram, neighbours: int = 0, jitter: float = 0.0, known_mean: bool = False
+        self,
+        sites: Sites,
+        variogram: Variogram,
+        neighbours: int = 0,
+        jitter: float = 0.0,
+        known_mean: bool = False,
+        interpolates: bool = True,
     ) -> None:
         self.sites, self.variogram, self.known_mean = sites, variogram, known_mean
         self.neighbours = checked_neighbours(neighbours, len(sites))
         self.nugget = max(variogram.nugget / variogram.partial_sill, jitter, LEAST_NUGGET)
         self.noise = self.nugget / sites.counts
+        # If samples share locations, the nugget is the scatter among them, and no one sample is the truth.
+        self.interpolates = interpolates and len(sites) == len(sites.of_row)
         if not self.neighbours:
             self._factorise()
 
@@ -110,8 +119,6 @@ class Kriging:
         """Predictions, and the variances of their errors, nugget included, if they are wanted or come free."""
         sites = self.sites
         value, variance = np.empty(len(points)), np.empty(len(points))
-        # Where samples at one location exist, the nugget is the scatter among them, and no one sample is the truth.
-        interpolates = len(sites) == len(sites.of_row)
 
         def solve(part: Ints) -> None:
             if self.neighbours:
@@ -120,7 +127,7 @@ class Kriging:
             else:
                 straight = cdist(points[part], sites.coords)
                 estimate, nearest, gap = self._global(straight, with_variance), straight.argmin(1), straight.min(1)
-            hit = (gap == 0) & interpolates
+            hit = (gap == 0) & self.interpolates
             value[part] = np.where(hit, sites.values[nearest], estimate.value)
             variance[part] = np.where(hit, 0, np.maximum(estimate.variance, 0) + self.nugget)
 

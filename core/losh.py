@@ -13,11 +13,10 @@ from .arrays import Bools, Floats, Ints, blocks
 from .errors import InputError
 from .moran import standard_scores
 from .progress import checkpoint, parallel_iter
-from .significance import check_test, corrected, two_sided_p, undecided
+from .significance import check_test, corrected, tail_counts, two_sided_p, undecided
 from .weights import row_sums, spatial_weights, with_islands, without_islands
 
 _CLASSES = np.array(["low", "high", "ns"], dtype=object)
-_TIE = 1e-9
 _LEAST_DRAWS = 200_000  # of H, over all shuffled maps
 _LEAST_MAPS = 16
 
@@ -119,9 +118,7 @@ class _Shuffles:
         tails = np.empty((2, len(self.pool)), dtype=np.int64)
         for members in self.groups:
             checkpoint()
-            drawn = np.sort(statistics[members], axis=None)
-            tails[0, members] = np.searchsorted(drawn, self.observed[members] + _TIE, side="right")
-            tails[1, members] = len(drawn) - np.searchsorted(drawn, self.observed[members] - _TIE)
+            tails[:, members] = tail_counts(statistics[members], self.observed[members])
         return tails
 
     def test(self, least_maps: int, wanted: Bools, correction: str, alpha: float) -> tuple[Floats, Floats]:

@@ -12,10 +12,9 @@ from scipy.sparse import csr_matrix
 
 from .arrays import Floats, Ints, blocks
 from .progress import checkpoint, one_native_thread, parallel_iter
-from .significance import two_sided_p, undecided
+from .significance import TIE, tail_counts, two_sided_p, undecided
 from .weights import row_sums
 
-_TIE = 1e-9  # sums of standard scores that differ by less are equal
 _SHORT_DRAW = 64
 _TABLE_CELLS = 120_000
 _MOST_USES = 16
@@ -36,7 +35,8 @@ def conditional_p(
     more = max(permutations, _LEAST_SHARED_DRAWS) if test.equal else permutations
     # Enough for one feature alone to be significant after the correction.
     limit = 4 * (1 if correction == "none" else len(scores)) / max(alpha, 0.001)
-    active, total = np.arange(len(scores)), 0
+    active: Ints = np.arange(len(scores))
+    total = 0
     while len(active):
         # Features with few neighbours should not pay for the table of one with very many.
         sizes = np.ceil(np.log2(np.maximum(test.sizes[active], 16))).astype(int)
@@ -89,7 +89,6 @@ class _Test:
 
     def count(self, features: Ints, draws: int, key: tuple[int, ...]) -> Ints:
         """For each feature, the draws whose sum is at most, and at least, the observed one."""
-        # Searching a sorted list is quickest for keys in order.
         order = np.argsort(self.observed[features])
         group = _Group(self, features[order])
         size = _TABLE_CELLS // (group.width + 1)
@@ -119,6 +118,7 @@ class _Group:
         self.seat_end = np.cumsum(self.on_seat)
         # Both run twice round the pool, so that a slice turns them.
         self.pool, self.taken = test.pool_twice, np.tile(self.on_seat > 0, 2)
+        self.of_size = {size: np.flatnonzero(self.sizes == size) for size in np.flatnonzero(np.bincount(self.sizes))}
         self.weights: Floats | None = None
         if not test.equal:
             padded = np.zeros((len(features), self.width))
@@ -142,7 +142,7 @@ class _Group:
             change *= self.weights[feature, slot]
         excess = unmended - self.observed[feature]
         for tail, sign in zip(tails, (1, -1)):
-            gained = (sign * (excess + change) <= _TIE).astype(int) - (sign * excess <= _TIE)
+            gained = (sign * (excess + change) <= TIE).astype(int) - (sign * excess <= TIE)
             tail += np.bincount(feature, gained, len(tail)).astype(int)
         return tails
 
@@ -158,10 +158,8 @@ class _Group:
 
     def _count_shared(self, sums: Floats) -> Ints:
         tails = np.empty((2, len(self.sizes)), dtype=np.int64)
-        for size in np.flatnonzero(np.bincount(self.sizes)):
-            members, ordered = self.sizes == size, np.sort(sums[size - 1])
-            tails[0, members] = np.searchsorted(ordered, self.observed[members] + _TIE, side="right")
-            tails[1, members] = len(ordered) - np.searchsorted(ordered, self.observed[members] - _TIE)
+        for size, members in self.of_size.items():
+            tails[:, members] = tail_counts(sums[size - 1], self.observed[members])
         return tails
 
     def _count_each(self, weights: Floats, values: Floats) -> Ints:
@@ -169,6 +167,6 @@ class _Group:
         for part in blocks(len(weights), _BLOCK_CELLS // values.shape[1]):
             checkpoint()
             sums, observed = weights[part] @ values, self.observed[part, None]
-            tails[0, part] = (sums <= observed + _TIE).sum(axis=1, dtype=np.int32)
-            tails[1, part] = (sums >= observed - _TIE).sum(axis=1, dtype=np.int32)
+            tails[0, part] = (sums <= observed + TIE).sum(axis=1, dtype=np.int32)
+            tails[1, part] = (sums >= observed - TIE).sum(axis=1, dtype=np.int32)
         return tails

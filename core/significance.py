@@ -11,6 +11,7 @@ from .arrays import Floats, Ints
 from .errors import InputError
 
 CORRECTIONS = ("fdr", "bonferroni", "none")
+TIE = 1e-9  # standardised statistics that differ by less are equal
 # The least expected number of draws beyond a statistic that 0, 1, ... 9 such draws allow, with 97.5% confidence.
 # From ten on, a p is known to about a third and is taken as it is.
 _LEAST_EXPECTED = np.r_[0, gammaincinv(np.arange(1, 10), 0.025)]
@@ -38,6 +39,13 @@ def corrected(p: Floats, correction: str, tests: int | None = None) -> Floats:
     descending, q = np.argsort(-p), np.empty(len(p))
     q[descending] = np.minimum.accumulate(p[descending] * tests / np.arange(len(p), 0, -1))
     return np.minimum(q, 1)
+
+
+def tail_counts(drawn: Floats, observed: Floats) -> Ints:
+    """How many draws are at most, and at least, each observed value; quickest if those are in order."""
+    drawn = np.sort(drawn, axis=None)
+    at_most = np.searchsorted(drawn, observed + TIE, side="right")
+    return np.array([at_most, len(drawn) - np.searchsorted(drawn, observed - TIE)])
 
 
 def two_sided_p(beyond: Ints, draws: Ints) -> Floats:

@@ -64,7 +64,7 @@ def lag_at(
 
 
 def compact_order(points: Floats) -> Ints:
-    """An order in which successive points lie close together; a search in it stays in the cache and takes half as long."""
+    """An order in which successive points lie close together, so that searching for them stays in the cache."""
     return cKDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False).indices
 
 
@@ -102,7 +102,7 @@ def _touching(adjacency: csr_matrix | None, count: int, kind: str) -> csr_matrix
         raise InputError(f"WEIGHTS={kind} needs a layer of polygons; use knn, idw or band for other layers.")
     if adjacency.shape != (count, count):
         raise InputError("The adjacency must have a row and a column for each feature; build it from the rows used.")
-    links = csr_matrix(adjacency).tocoo()
+    links = csr_matrix(adjacency).maximum(adjacency.T).tocoo()
     keep = (links.row != links.col) & (links.data != 0)
     return _standardised(csr_matrix((links.data[keep].astype(float), (links.row[keep], links.col[keep])), links.shape))
 

@@ -76,7 +76,7 @@ class GLS(SpatialModel):
         self.kriging_ = None if self.trend_only else Kriging(sites, variogram, neighbours, known_mean=True)
 
     def _solve(self, white: Floats, log_determinant: float) -> _Solution:
-        triangle = np.linalg.qr(white, mode="r")
+        triangle = np.asarray(np.linalg.qr(white, mode="r"))
         inverse = np.linalg.inv(triangle[:-1, :-1])
         rss, count = max(float(triangle[-1, -1] ** 2), 1e-30), len(white)
         if self.method == "reml":

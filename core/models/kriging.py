@@ -108,7 +108,9 @@ class RegressionKriging(SpatialModel):
                 return
         if candidates:
             self.variogram_, self.jitter_ = candidates[best]
-            self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_)
+            # A forest has already learnt most of a sample's residual, and adding all of it again would overshoot.
+            interpolates = isinstance(self.trend_, OLS)
+            self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_, interpolates=interpolates)
 
     def _target_is_structured(self) -> bool:
         return self.X_.shape[1] > 0 and sample_variogram(self.y_, self.coords_).structured

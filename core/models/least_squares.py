@@ -81,7 +81,7 @@ class LeastSquares:
 
 def rounding_squares(y: Floats) -> float:
     """The residual sum of squares that rounding alone leaves; as a floor, it keeps an exact fit's likelihood finite."""
-    return float(max(np.finfo(float).eps ** 2 * (y @ y), 1e-300))
+    return max(float(np.finfo(float).eps ** 2 * (y @ y)), 1e-300)
 
 
 def normal_loglik(rss: float, count: int) -> float:

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import spreg
+from libpysal.weights import WSP
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import identity
 from scipy.sparse.linalg import spsolve
@@ -52,6 +54,15 @@ def test_the_power_series_agrees_with_the_exact_likelihood(estimator, parameter,
     assert abs(series[parameter] - exact[parameter]) < 0.25 * se
     assert series[f"{parameter}_se"] == pytest.approx(se, rel=0.05)
     assert "approximation" in series.keys() - exact.keys()
+
+
+@BOTH
+def test_estimates_equal_spreg(estimator, parameter):
+    X, y, coords = case("base")
+    weights = WSP(spatial_weights(coords)).to_W(silence_warnings=True)
+    peer = (spreg.ML_Lag if estimator is SpatialLag else spreg.ML_Error)(y[:, None], X, weights)
+    summary = estimator().fit(X, y, coords).summary("ab")
+    assert_allclose([*column(summary["coefficients"], "estimate"), summary[parameter]], peer.betas.ravel(), rtol=1e-5)
 
 
 @BOTH
