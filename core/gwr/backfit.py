@@ -89,7 +89,7 @@ class _PartialRegression(LocalRegression):
 def search_bandwidths(weighting: Weighting, design: Floats, response: Floats, criterion: str) -> list[float]:
     """From the best single bandwidth, search each term's in turn until none changes any more."""
     rows, count = design.shape
-    coarseness = 0.0 if rows <= 512 else 0.7
+    coarseness = 0.0 if rows <= 512 else 1.0
     limits = search_limits(weighting, count)
     whole = LocalRegression(weighting, design, response)
     with stage(0, 0.1):

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Floats
+
+# Smaller weights would soon give subnormal numbers, which slow a processor down many times over.
+_LEAST_EXPONENT = -70.0
 
 
 @dataclass(frozen=True)
@@ -21,17 +25,45 @@ class Kernel:
 
     def weights(self, powered: Floats, radius: Floats | float, out: Floats | None = None) -> Floats:
         """Weights for distances that are already raised to `power`."""
-        divisor = 1 if self.compact else self.power
-        with np.errstate(over="ignore"):
-            factor = np.asarray(-1 / (divisor * radius**self.power), dtype=powered.dtype)
-            out = np.multiply(powered, factor, out=out)
+        out = np.multiply(powered, self._slope(radius, powered), out=out)
         if self.compact:
             out += 1
-            np.maximum(out, 0, out=out)
-            return np.square(out, out=out)
-        # Subnormal numbers slow the processor down many times over.
-        np.maximum(out, -80, out=out)
-        return np.exp(out, out=out)
+            return np.square(out.clip(0, 1, out=out), out=out)
+        return np.exp(out.clip(_LEAST_EXPONENT, 0, out=out), out=out)
+
+    def _slope(self, radius: Floats | float, powered: Floats) -> Floats:
+        steepness = np.divide(1, radius) ** self.power / (1 if self.compact else self.power)
+        return np.asarray(-np.minimum(steepness, 1e30), dtype=powered.dtype)
+
+    def series(self, powered: Floats, radii: Floats, even: bool) -> Iterator[Floats]:
+        """Weights for each row of `radii`, all in one buffer. It may overwrite `powered`.
+
+        If the radii are `evenly_spaced`, each set of weights is the last one times a constant set, which is
+        ten times quicker than an exponential.
+        """
+        if self.compact or not even:
+            out = np.empty_like(powered) if len(radii) > 1 else powered
+            yield from (self.weights(powered, radius[:, None], out) for radius in radii)
+            return
+        first, last = (self._slope(radius[:, None], powered) for radius in radii[[0, -1]])
+        np.minimum(powered, _LEAST_EXPONENT / first, out=powered)
+        weights = powered * first
+        yield np.exp(weights, out=weights)
+        powered *= (last - first) / (len(radii) - 1)
+        ratio = np.exp(powered, out=powered)
+        for _ in radii[1:]:
+            weights *= ratio
+            yield weights
+
+    def evenly_spaced(self, radii: Floats) -> bool:
+        """Whether the rows are close together and 1 / radius^power falls by equal steps."""
+        if len(radii) < 3:
+            return False
+        steepness = (radii[0] / radii) ** self.power
+        return bool(
+            0.4 < steepness.min() <= steepness.max() <= 1 + 1e-9
+            and np.ptp(np.diff(steepness, axis=0), axis=0).max() < 1e-9
+        )
 
     def at(self, u: Floats) -> Floats:
         return self.weights(u**self.power, 1.0)

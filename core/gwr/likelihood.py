@@ -156,14 +156,14 @@ class LocalLikelihood:
             eta[shaky] = _tempered(eta[shaky], shrunken.at(x[:, shaky])[0], leverage[shaky])
         return eta
 
-    def losses(self, batch: Batch, radii: Floats, coarseness: float, single: bool) -> Floats:
+    def losses(self, batch: Batch, radii: Floats, coarseness: float, slack: float | None) -> Floats:
         result = np.empty((3, *radii.shape))
         # Each radius starts from the fit at the next larger one.
         latest = np.repeat(self.overall[:, None], len(batch.rows), axis=1)
         for index in reversed(range(len(radii))):
             for part, near in self.neighbourhoods(batch, radii[index]):
                 rows = batch.rows[part]
-                solution = self.solve(near, 1e-3 if coarseness >= 1 else 1e-8, latest[:, part])
+                solution = self.solve(near, 1e-3 if slack else 1e-8, latest[:, part])
                 latest[:, part] = solution.coefficients
                 eta, hat, held_out = self.at_samples(solution, rows)
                 result[:, index, part] = self.deviance(eta, rows), hat, self.deviance(held_out, rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -16,6 +17,8 @@ from .tree import Batch, SampleTree
 
 # Puts the last neighbour, and all that tie with it, just inside the radius.
 _BEYOND = 1.0000001
+_KEPT = 400  # the fewest neighbours that are counted at a coarseness of 1
+_SORTED_ROWS = 2048  # up to here all distances between the samples are sorted once and kept
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,29 @@ class Weighting:
         if not self.adaptive:
             return np.repeat(np.asarray(bandwidths, dtype=float)[:, None], len(batch.points), axis=1)
         counts = np.asarray(bandwidths).astype(int)
+        tree = self.tree
+        if batch.own and tree.count <= _SORTED_ROWS:
+            return self._radii(self._sorted[batch.rows, counts[:, None] - 1])
         strides = np.ones_like(counts)
         if coarseness:
-            strides = 2 ** np.log2(np.maximum(counts * coarseness**2 / 48, 1)).astype(int)
+            strides = 2 ** np.log2(np.maximum(counts * coarseness**2 / _KEPT, 1)).astype(int)
         squared = np.empty((len(counts), len(batch.points)))
         for stride in np.unique(strides).tolist():
-            search, chosen = self.tree.search(stride), strides == stride
+            search, chosen = tree.search(stride), strides == stride
             ranks = np.minimum((counts[chosen] - 1) // stride, search.n - 1)
             for tile in batch.tiles:
                 checkpoint()
                 squared[chosen, tile] = _ranked(search, batch.points[tile], ranks)
-        radii = _BEYOND * true_distance(np.sqrt(squared), batch.points)
-        return np.maximum(radii, 1e-12 * self.tree.diameter)
+        return self._radii(squared)
+
+    def _radii(self, squared: Floats) -> Floats:
+        return np.maximum(_BEYOND * true_distance(np.sqrt(squared), self.tree.coords), 1e-12 * self.tree.diameter)
+
+    @cached_property
+    def _sorted(self) -> Floats:
+        squared = cdist(self.tree.coords, self.tree.coords, "sqeuclidean")
+        squared.sort()
+        return squared
 
 
 def _ranked(search: cKDTree, points: Floats, ranks: Ints) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from .grid import Grid
 from .radii import Weighting
 from .smoother import Smoother, Summer
 from .solve import Cholesky, dot, moments, pair_count, unpack
-from .sums import KernelSums
+from .sums import KernelSums, Precision
 from .tree import Batch
 
 # A prediction whose leverage x'(X'WX)⁻¹x is above this has over twice the noise of a single sample.
@@ -43,7 +44,9 @@ class LocalRegression:
         self.residual = response - design @ self.overall
         # Below this a sum of squares is rounding error, which must not steer the search.
         self.least_rss = max(1e-24 * float(response @ response), 1e-300)
-        self.values = moments(design, self.residual)
+        # The residual enters at unit size, so that any units fit in single precision.
+        self.unit = max(float(np.abs(self.residual).max()), 1e-150)
+        self.values = moments(design, self.residual / self.unit)
         self.sums = KernelSums(weighting.tree, weighting.kernel, self.values)
 
     def aicc(self, loss: Floats, trace: Floats) -> Floats:
@@ -52,42 +55,54 @@ class LocalRegression:
     def global_aicc(self) -> float:
         return float(self.aicc(self.residual @ self.residual, np.array(self.terms)))
 
-    def losses(self, batch: Batch, radii: Floats, coarseness: float, single: bool) -> Floats:
-        sums = self.sums(batch, radii, coarseness, single=single).reshape(-1, radii.size)
+    def losses(self, batch: Batch, radii: Floats, coarseness: float, slack: float | None) -> Floats:
         rows = np.tile(batch.rows, len(radii))
-        change, hat = self._evaluate(sums, self.design[rows].T)
+        x = self.design[batch.rows].T
+
+        def attempt(radii: Floats, precision: Precision) -> Floats:
+            sums = self.sums(batch, radii, coarseness, precision).reshape(-1, radii.size)
+            factor = Cholesky(sums, self.terms)
+            change, hat = self._evaluate(factor, sums, np.tile(x, len(radii)))
+            return np.array([change, hat, factor.delicate()], dtype=float).reshape(3, *radii.shape)
+
+        table = attempt(radii, Precision.DOUBLE if slack is None else Precision.SINGLE)
+        if slack is not None:
+            again = table[2].mean(axis=1) > slack
+            if again.any():
+                table[:, again] = attempt(radii[again], Precision.MIXED)
+        change, hat = table[:2].reshape(2, -1)
         error = self.residual[rows] - change
         # A sample that is fitted by itself alone has only the global fit to predict it.
         alone = hat > 1 - 1e-7
         held_out = np.where(alone, self.residual[rows], error / np.where(alone, 1, 1 - hat))
         return np.array([error**2, np.minimum(hat, 1), held_out**2]).reshape(3, *radii.shape)
 
-    def _evaluate(self, sums: Floats, x: Floats, ridge: float = 0.0) -> tuple[Floats, Floats]:
+    def _evaluate(self, factor: Cholesky, sums: Floats, x: Floats) -> tuple[Floats, Floats]:
         """What the local fit adds to the global one at `x`, and the leverage there."""
-        factor = Cholesky(sums, self.terms, ridge)
         reduced = factor.forward(x)
-        return dot(reduced, factor.forward(sums[self.pairs :])), dot(reduced, reduced)
+        return self.unit * dot(reduced, factor.forward(sums[self.pairs :])).astype(float), dot(reduced, reduced)
 
     def fit(self, sums: Floats, batch: Batch) -> Floats:
         """Rows of fitted values, hat values and leave-one-out predictions at samples."""
         x = self.design[batch.rows].T
-        change, hat = self._evaluate(sums, x)
+        change, hat = self._evaluate(Cholesky(sums, self.terms), sums, x)
         held_out = self.predict(sums - self.values[batch.rows].T, x)
         return np.array([self.overall @ x + change, np.minimum(hat, 1), held_out])
 
     def predict(self, sums: Floats, x: Floats) -> Floats:
         """The local regression's prediction, giving way to a shrunken one as its leverage grows."""
-        change, leverage = self._evaluate(sums, x)
+        change, leverage = self._evaluate(Cholesky(sums, self.terms), sums, x)
         shaky = leverage > MOST_LEVERAGE
         if shaky.any():
-            shrunken = self._evaluate(sums[:, shaky], x[:, shaky], PRIOR_WEIGHT)[0]
+            factor = Cholesky(sums[:, shaky], self.terms, PRIOR_WEIGHT)
+            shrunken = self._evaluate(factor, sums[:, shaky], x[:, shaky])[0]
             change[shaky] = shrunken + MOST_LEVERAGE / leverage[shaky] * (change[shaky] - shrunken)
         return self.overall @ x + change
 
     def coefficients(self, sums: Floats) -> Floats:
         """By term and point; NaN for a term that the neighbourhood cannot estimate."""
         factor = Cholesky(sums, self.terms)
-        right = sums[self.pairs :] + np.einsum("ijt,j->it", unpack(sums, self.terms), self.overall)
+        right = self.unit * sums[self.pairs :] + np.einsum("ijt,j->it", unpack(sums, self.terms), self.overall)
         return np.where(factor.dropped(), np.nan, factor.solve(right))
 
     def variances(self, sums: Floats, squared_sums: Floats, transform: Floats) -> Floats:
@@ -105,7 +120,7 @@ class LocalFit:
 
     @cached_property
     def sums(self) -> Summer:
-        return self.smoother.summer(self.regression.values)
+        return self.smoother.summer(self.regression.sums)
 
     def predict(self, design: Floats, points: Floats) -> Floats:
         sums, predict = self.sums, self.regression.predict
@@ -128,18 +143,19 @@ def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = T
     exact = Smoother(weighting, bandwidth)
     batch = _check_points(weighting)
     radii = exact.radii(batch)
-    sums = regression.sums(batch, radii[None])[:, 0]
-    squared_sums = regression.sums(batch, radii[None], squared=True)[:, 0]
+    together = replace(batch, tiles=[slice(0, len(radii))], low=weighting.tree.low[1:2], high=weighting.tree.high[1:2])
+    sums = regression.sums(together, radii[None], precision=exact.precision)[:, 0]
+    squared_sums = regression.sums(together, radii[None], precision=exact.precision, squared=True)[:, 0]
     truth = regression.coefficients(sums)
     errors = np.sqrt(regression.variances(sums, squared_sums, np.eye(regression.terms)))
     noise = np.sqrt(np.mean((regression.residual[batch.rows] - _explained(regression, sums, batch)) ** 2))
     errors *= max(noise, np.sqrt(regression.least_rss))
 
-    candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (0.7, 0.35, 0.17)]
+    candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (1.0, 0.7, 0.5, 0.25)]
     if gridded and not weighting.adaptive:
         grids = [Grid(weighting.tree, weighting.kernel, bandwidth, steps) for steps in (12, 24, 48)]
         columns = regression.values.shape[1]
-        candidates[:0] = [Smoother(weighting, bandwidth, 0.35, grid) for grid in grids if grid.worthwhile(columns)]
+        candidates[:0] = [Smoother(weighting, bandwidth, 0.7, grid) for grid in grids if grid.worthwhile(columns)]
     for smoother in candidates:
         fit = LocalFit(regression, smoother)
         found = regression.coefficients(fit.sums(batch, smoother.radii(batch)))

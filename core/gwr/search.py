@@ -7,7 +7,7 @@ of every bandwidth in a window, even the jagged scores of neighbour counts.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Callable, Protocol
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -20,11 +20,13 @@ from .radii import Weighting
 from .smoother import batch_size
 from .solve import pair_count
 from .sums import lagrange
-from .tree import Batch
+from .tree import TILE, Batch
 
 _EXHAUSTIVE_ROWS = 256  # up to here every neighbour count is tried, and nothing is rounded
-_EXACT_ROWS = 2048  # up to here the close look merges no samples
+_UNMERGED_ROWS = 2500  # up to here merging samples saves no time
+_SCATTERED_ROWS = 20_000  # up to here a pilot can afford scattered samples, which sum over all the others
 _WINDOW = 0.13  # half the width of a close look, in the logarithm of the radius
+_KNOTS = np.linspace(-1, 1, 5)
 
 
 class Problem(Protocol):
@@ -34,8 +36,11 @@ class Problem(Protocol):
     terms: int
     scored_rows: int  # beyond this many samples, scores are estimated from a selection
 
-    def losses(self, batch: Batch, radii: Floats, coarseness: float, single: bool) -> Floats:
-        """The loss, the hat value and the leave-one-out loss, each by radius and sample."""
+    def losses(self, batch: Batch, radii: Floats, coarseness: float, slack: float | None) -> Floats:
+        """The loss, the hat value and the leave-one-out loss, each by radius and sample.
+
+        `slack` is the share of the samples that may be a little off through rounding; None forbids shortcuts.
+        """
 
     def aicc(self, loss: Floats, trace: Floats) -> Floats: ...
 
@@ -66,31 +71,30 @@ def search_limits(weighting: Weighting, terms: int) -> tuple[float, float]:
 
 
 class Search:
+    """`exact` scores at all samples and merges none in the close look; not `precise` merges more."""
+
     def __init__(self, problem: Problem, criterion: str, exact: bool = False, precise: bool = True) -> None:
-        self.precise = precise
-        self.problem, self.criterion = problem, criterion
+        self.problem, self.criterion, self.precise = problem, criterion, precise
         self.weighting = problem.weighting
         self.rows = self.weighting.tree.count
-        self.small = self.rows <= _EXHAUSTIVE_ROWS
-        self.rough = 0.0 if self.small else 1.0
-        self.fine = 0.0 if exact or self.rows <= _EXACT_ROWS else 0.4
-        self.fine = self.fine if precise else self.rough
-        self.size = batch_size(pair_count(problem.terms))
-        self.most = self.rows if exact else problem.scored_rows
+        self.small = precise and self.rows <= _EXHAUSTIVE_ROWS
+        self.rough = 0.0 if self.rows <= _UNMERGED_ROWS else 1.5
+        most = self.rows if exact else problem.scored_rows
+        self.fine = 0.0 if exact else self.rough * (0.5 if precise else 1.0)
         # Counting neighbours exactly matters only while the scores come from all samples.
-        self.counting = self.fine if self.rows > self.most else 0.0
-        self.batches = self.weighting.tree.sample_batches(self.size, self.most)
+        self.counting = 2 * self.fine if self.rows > most or not precise else 0.0
+        self.batches = self.weighting.tree.sample_batches(batch_size(4 * pair_count(problem.terms)), most)
 
     def run(self, limits: tuple[float, float]) -> Choice:
         tried = self._ladder(*limits)
-        with stage(0, 0.5):
-            scores = self._scan(tried)
+        with stage(0, 0.4):
+            scores = self._scan(tried) if self.rows <= 3 * TILE else self._piloted_scan(tried)
         if not np.isfinite(scores).any():
             raise InputError("No bandwidth leaves enough rows to judge the fit; add rows or use fewer covariates.")
         if self.small and self.weighting.adaptive:
             return Choice(tried[scores.argmin()], tried, scores, limits)
-        with stage(0.5, 1):
-            score, best = min(self.descend(start, limits) for start in _dips(tried, scores))
+        with stage(0.4, 1):
+            score, best = min(self._descend(start, limits) for start in _dips(tried, scores))
         if not np.isfinite(score):
             score, best = scores.min(), tried[scores.argmin()]
         tried, first = np.unique(np.r_[best, tried], return_index=True)
@@ -99,82 +103,118 @@ class Search:
     def _ladder(self, low: float, high: float) -> Floats:
         if self.small and self.weighting.adaptive:
             return np.arange(low, high + 1.0)
-        ratio = 1.2 if self.small else 2.0
+        ratio = 1.2 if self.small else 1.5 if self.weighting.kernel.compact and not self.weighting.adaptive else 2.0
         ladder = np.geomspace(low, high, int(np.ceil(np.log(high / low) / np.log(ratio))) + 1)
         return np.unique(ladder.round()) if self.weighting.adaptive else ladder
 
-    def _scan(self, bandwidths: Floats) -> Floats:
+    def _losses(self, batch: Batch, radii: Floats, coarseness: float, slack: float = 0.0) -> Floats:
+        return self.problem.losses(batch, radii, coarseness, None if self.small else slack)
+
+    def _scan_losses(self, batch: Batch, bandwidths: Floats, coarseness: float) -> Floats:
+        radii = self.weighting.radii(batch, bandwidths, 2 * coarseness)
         # Bandwidths that are scored together share their distances, but also the work of the most demanding.
-        together = 32 if self.small else 1
-        counting = self.rough if self.rows > _EXACT_ROWS else 0.0
+        groups = blocks(len(radii), 1 if coarseness else 32)
+        return np.hstack([self._losses(batch, radii[group], coarseness, slack=0.2) for group in groups])
 
-        def totals(batch: Batch) -> Floats:
-            radii = self.weighting.radii(batch, bandwidths, counting)
-            groups = blocks(len(radii), together)
-            return np.hstack([self._losses(batch, radii[group], self.rough).sum(axis=2) for group in groups])
+    def _scan(self, bandwidths: Floats) -> Floats:
+        return self._scores(lambda batch: self._scan_losses(batch, bandwidths, self.rough).sum(axis=2))
 
-        return self._score(parallel_map(totals, self.batches))
+    def _piloted_scan(self, bandwidths: Floats) -> Floats:
+        """Scores a few samples first, and the rest only at the bandwidths that are not clearly beaten there."""
+        tree = self.weighting.tree
+        if self.rows <= _SCATTERED_ROWS:
+            pilot, coarseness = tree.scattered_batches(TILE * int(np.clip(self.rows // 2000, 1, 4))), 0.0
+        else:
+            pilot, coarseness = tree.sample_batches(2 * TILE, min(2048, self.problem.scored_rows // 4)), self.rough
+        with stage(0, 0.3):
+            losses = np.dstack(parallel_map(lambda batch: self._scan_losses(batch, bandwidths, coarseness), pilot))
+        count = losses.shape[2]
+        scores = self._score(losses.mean(axis=2))
+        # The jackknife gives the standard error of each score's distance from the best.
+        jackknife = self._score((losses.sum(axis=2, keepdims=True) - losses) / (count - 1))
+        finite = np.isfinite(jackknife).all(axis=1)
+        if not finite.any():
+            return self._scan(bandwidths)
+        best = np.where(finite, scores, np.inf).argmin()
+        errors = np.zeros(len(scores))
+        errors[finite] = np.sqrt(count * (jackknife[finite] - jackknife[best]).var(axis=1))
+        contending = scores - scores[best] <= 3 * errors
+        with stage(0.3, 1):
+            # The pilot misses rare samples with large errors, so a contender at the edge brings in its neighbour.
+            full = np.full(len(scores), np.nan)
+            while contending.any():
+                full[contending] = self._scan(bandwidths[contending])
+                contending = np.isnan(full) & (np.abs(np.arange(len(full)) - np.nanargmin(full)) == 1)
+        known = np.flatnonzero(np.isfinite(full) & finite)
+        if not len(known):
+            return self._scan(bandwidths)
+        shift = np.interp(np.arange(len(full)), known, full[known] - scores[known])
+        return np.where(np.isnan(full), np.maximum(scores + shift, full[known].min() + errors), full)
 
-    def _losses(self, batch: Batch, radii: Floats, coarseness: float) -> Floats:
-        return self.problem.losses(batch, radii, coarseness, not self.small)
+    def _score(self, means: Floats) -> Floats:
+        loss, hat, held_out = means
+        return held_out if self.criterion == "cv" else self.problem.aicc(loss * self.rows, hat * self.rows)
 
-    def _score(self, totals: list[Floats]) -> Floats:
-        loss, trace, held_out = np.sum(totals, axis=0) * self.rows / sum(len(batch.rows) for batch in self.batches)
-        return held_out / self.rows if self.criterion == "cv" else self.problem.aicc(loss, trace)
+    def _scores(self, totals: Callable[[Batch], Floats]) -> Floats:
+        count = sum(len(batch.rows) for batch in self.batches)
+        return self._score(np.sum(parallel_map(totals, self.batches), axis=0) / count)
 
     def _direct(self, bandwidths: Floats) -> Floats:
         def totals(batch: Batch) -> Floats:
             radii = self.weighting.radii(batch, bandwidths, self.counting)
             return self._losses(batch, radii, self.fine).sum(axis=2)
 
-        return self._score(parallel_map(totals, self.batches))
+        return self._scores(totals)
 
     def _interpolated(self, bandwidths: Floats) -> Floats:
         """Scores of close, ascending bandwidths from fits at a few radii across each sample's own range."""
-        knots = np.cos(np.linspace(np.pi, 0, 5 if self.weighting.kernel.compact else 4))
+        adaptive, power = self.weighting.adaptive, self.weighting.kernel.power
+        to_polynomial = np.linalg.inv(np.vander(_KNOTS, increasing=True))
 
         def totals(batch: Batch) -> Floats:
-            wanted = bandwidths if self.weighting.adaptive else bandwidths[[0, -1]]
-            logs = np.log(self.weighting.radii(batch, wanted, self.counting))
-            middle, half = (logs[-1] + logs[0]) / 2, np.maximum((logs[-1] - logs[0]) / 2, 1e-9)
-            losses = self._losses(batch, np.exp(middle + half * knots[:, None]), self.fine)
-            if not self.weighting.adaptive:
-                return losses.sum(axis=2) @ lagrange(knots, (np.log(bandwidths) - middle[0]) / half[0]).T
-            polynomials = np.linalg.inv(np.vander(knots, increasing=True)) @ losses
-            position, power = (logs - middle) / half, np.ones_like(logs)
+            radii = self.weighting.radii(batch, bandwidths, self.counting) if adaptive else bandwidths[:, None]
+            steepness = (radii[0] / radii) ** power
+            span = np.minimum(steepness[-1] - 1, -1e-9)
+            knots = radii[0] / (1 + span * (_KNOTS[:, None] + 1) / 2) ** (1 / power)
+            losses = self._losses(batch, np.broadcast_to(knots, (len(knots), len(batch.rows))), self.fine)
+            polynomials = to_polynomial @ (losses if adaptive else losses.sum(axis=2, keepdims=True))
+            position, powers = 2 * (steepness - 1) / span - 1, np.ones_like(steepness)
             result = np.zeros((len(losses), len(bandwidths)))
-            for degree in range(len(knots)):
-                result += polynomials[:, degree] @ power.T
-                power *= position
+            for degree in range(len(_KNOTS)):
+                result += polynomials[:, degree] @ powers.T
+                powers *= position
             return result
 
-        return self._score(parallel_map(totals, self.batches))
+        return self._scores(totals)
 
-    def descend(self, start: float, limits: tuple[float, float]) -> tuple[float, float]:
+    def _look(self, centre: float, width: float, limits: tuple[float, float]) -> tuple[Floats, Floats]:
+        """The bandwidths in a window and their scores."""
+        low, high = max(centre / np.exp(width), limits[0]), min(centre * np.exp(width), limits[1])
+        if self.weighting.adaptive:
+            window = np.unique(np.linspace(np.floor(low), np.ceil(high), 65 if self.counting else 1025).round())
+        else:
+            window = np.geomspace(low, high, 1025)
+        return window, self._direct(window) if len(window) <= len(_KNOTS) else self._interpolated(window)
+
+    def _descend(self, start: float, limits: tuple[float, float]) -> tuple[float, float]:
         """The score and bandwidth of the minimum near `start`; the window moves on while that is at its edge."""
-        best = (np.inf, start)
         adaptive = self.weighting.adaptive
-        width = np.exp(2 * _WINDOW if adaptive else _WINDOW)
-        for _ in range(12):
-            low, high = max(best[1] / width, limits[0]), min(best[1] * width, limits[1])
+        width = _WINDOW * (2 if adaptive else 1) * (1 if self.precise else 1.5)
+        visited = {start}
+        while True:
+            window, scores = self._look(start, width, limits)
+            start = window[scores.argmin()]
+            if start not in {window[0], window[-1]} - visited - set(limits) or len(visited) > 12:
+                break
+            visited.add(start)
+        # Each sample that enters a compact kernel puts a kink in the curve, which interpolation smooths over.
+        if self.precise and (self.weighting.kernel.compact or self.small) and not self.counting and start not in limits:
             if adaptive:
-                low, high = np.floor(low), np.ceil(high)
-                window = np.unique(np.linspace(low, high, 65 if self.counting else 1025).round())
-            else:
-                window = np.geomspace(low, high, 2049)
-            scores = self._direct(window) if len(window) <= 6 else self._interpolated(window)
-            at_edge = window[scores.argmin()] in {low, high} - set(limits)
-            if len(window) > 6 and self.weighting.kernel.compact and self.precise and not at_edge:
-                # A sample that enters a compact kernel puts a kink in the curve, so confirm the best few.
-                window = np.sort(window[np.argsort(scores)[: 4 if adaptive else 1]])
+                window = np.sort(window[np.argsort(scores)[:4]])
                 scores = self._direct(window)
-            found = (float(scores.min()), float(window[scores.argmin()]))
-            if found >= best:
-                break
-            best = found
-            if not at_edge:
-                break
-        return best
+            else:
+                window, scores = self._look(start, width / 6, limits)
+        return float(scores.min()), float(window[scores.argmin()])
 
 
 def _dips(bandwidths: Floats, scores: Floats) -> list[float]:

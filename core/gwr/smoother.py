@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..progress import one_native_thread, parallel_iter
 from .grid import Grid
 from .radii import Weighting
-from .sums import KernelSums, radius_class
+from .sums import KernelSums, Precision, radius_class
 from .tree import Batch
 
 Summer = Callable[[Batch, Floats], Floats]
@@ -19,7 +19,7 @@ Summer = Callable[[Batch, Floats], Floats]
 
 def batch_size(columns: int) -> int:
     """Points to solve at a time: enough to hide Python's overhead, few enough to stay in the cache."""
-    return int(np.clip(50_000 // columns, 128, 2048))
+    return int(np.clip(100_000 // columns, 128, 2048))
 
 
 @dataclass(eq=False)
@@ -30,7 +30,13 @@ class Smoother:
     bandwidth: float
     coarseness: float = 0.0
     grid: Grid | None = None
+    precision: Precision = Precision.MIXED
     _sample_radii: Floats | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        # Single-precision weights, good to seven digits, pay off only where there are many exponentials to take.
+        if self.weighting.kernel.compact or self.weighting.tree.count <= 512:
+            self.precision = Precision.DOUBLE
 
     def radii(self, batch: Batch) -> Floats:
         return self.weighting.radii(batch, np.array([self.bandwidth]), self.coarseness)[0]
@@ -41,22 +47,21 @@ class Smoother:
             self._sample_radii = gather(lambda batch: self.radii(batch)[None], batches)[0]
         return self._sample_radii
 
-    def summer(self, values: Floats, squared: bool = False) -> Summer:
-        """A function from a batch and its radii to the sums of `values`, by column and point."""
-        sums = KernelSums(self.weighting.tree, self.weighting.kernel, values)
+    def summer(self, sums: KernelSums, squared: bool = False) -> Summer:
+        """A function from a batch and its radii to the sums, by column and point."""
 
         def by_tree(batch: Batch, radii: Floats) -> Floats:
-            return sums(batch, radii[None], self.coarseness, squared, single=self.coarseness > 0)[:, 0]
+            return sums(batch, radii[None], self.coarseness, self.precision, squared)[:, 0]
 
         grid = self.grid
         if grid is None:
             if self.coarseness:
                 sums.proxies()
             return by_tree
-        table = grid.convolve(values, squared)
+        table = grid.convolve(sums.values, squared)
 
         def by_grid(batch: Batch, radii: Floats) -> Floats:
-            result, inside = grid.read(table, values, batch, squared)
+            result, inside = grid.read(table, sums.values, batch, squared)
             return result if inside.all() else np.where(inside, result, by_tree(batch, radii))
 
         return by_grid
@@ -75,7 +80,8 @@ class Smoother:
 
     def sums(self, values: Floats, squared: bool = False) -> Floats:
         """The sums at every sample, by column."""
-        return self.map(self.summer(values, squared), min(values.shape[1], 50))
+        sums = KernelSums(self.weighting.tree, self.weighting.kernel, values)
+        return self.map(self.summer(sums, squared), min(values.shape[1], 50))
 
 
 def gather(function: Callable[[Batch], Floats], batches: list[Batch]) -> Floats:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Floats, blocks
+from ..arrays import Bools, Floats, blocks
 
 # A term is dropped where this little of it is left after the terms before it: relative to its own sum of
-# squares, and in samples' worth of weight.
-_RELATIVE_PIVOT = 1e-10
+# squares, by the bytes in a number, and in samples' worth of weight.
+_RELATIVE_PIVOT = {8: 1e-10, 4: 1e-6}
 _ABSOLUTE_PIVOT = 1e-10
 
 
@@ -40,22 +40,24 @@ class Cholesky:
 
     def __init__(self, packed: Floats, terms: int, ridge: Floats | float = 0.0) -> None:
         self.terms = terms
-        self.lower = np.empty((terms, terms, packed.shape[-1]))
-        self.reciprocal = np.empty((terms, packed.shape[-1]))  # of the diagonal; 0 for a dropped term
+        self.lower = np.empty((terms, terms, packed.shape[-1]), dtype=packed.dtype)
+        self.reciprocal = np.empty_like(self.lower[0])  # of the diagonal; 0 for a dropped term
+        self.diagonal = packed[np.cumsum(np.r_[0, terms:1:-1])]
+        least = _RELATIVE_PIVOT[packed.itemsize] * np.abs(self.diagonal) + _ABSOLUTE_PIVOT
         start = 0
         for term in range(terms):
             column = self.lower[term:, term]
             known = np.einsum("ikt,kt->it", self.lower[term:, :term], self.lower[term, :term])
             np.subtract(packed[start : start + terms - term], known, out=column)
             pivot = column[0] + ridge
-            kept = pivot > _RELATIVE_PIVOT * np.abs(packed[start]) + _ABSOLUTE_PIVOT
+            kept = pivot > least[term]
             self.reciprocal[term] = kept / np.sqrt(np.where(kept, pivot, 1.0))
             column *= self.reciprocal[term]
             start += terms - term
 
     def forward(self, vectors: Floats) -> Floats:
         """L⁻¹v, so that u'A⁻¹v is the dot product of two results."""
-        result = np.empty((self.terms, self.lower.shape[-1]))
+        result = np.empty_like(self.reciprocal)
         for term in range(self.terms):
             known = np.einsum("kt,kt->t", self.lower[term, :term], result[:term])
             result[term] = (vectors[term] - known) * self.reciprocal[term]
@@ -79,7 +81,11 @@ class Cholesky:
         root = np.ascontiguousarray(root.transpose(2, 0, 1))
         return root.transpose(0, 2, 1) @ root
 
-    def dropped(self) -> np.ndarray:
+    def delicate(self) -> Bools:
+        """Which regressions are so near to singular that single precision will not do."""
+        return (self.dropped() | (self.diagonal * self.reciprocal**2 > 1e4)).any(axis=0)
+
+    def dropped(self) -> Bools:
         return self.reciprocal == 0
 
 

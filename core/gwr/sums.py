@@ -7,6 +7,7 @@ box. Those 16 proxies, with the values shared out among them, then stand for all
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,7 +21,7 @@ from .tree import TILE, Batch, SampleTree
 _KNOTS = np.cos(np.pi * (np.arange(4) + 0.5) / 4)
 _PLACES = np.stack(np.meshgrid(_KNOTS, _KNOTS, indexing="ij"), axis=-1).reshape(-1, 2)
 _PROXIES = len(_PLACES)
-_CACHED_PAIRS = 64_000  # weights computed at a time, so that they stay in the processor's cache
+_CACHED_PAIRS = 65_536  # weights computed at a time, so that they stay in the processor's cache
 
 
 def lagrange(knots: Floats, at: Floats) -> Floats:
@@ -34,10 +35,20 @@ def radius_class(tree: SampleTree, radii: Floats) -> Ints:
     return np.floor(4 * np.log2(radii / tree.diameter)).astype(int)
 
 
-def powered_distances(first: Floats, second: Floats, power: int) -> Floats:
+def powered_distances(first: Floats, second: Floats, power: int, dtype: type = np.float64) -> Floats:
+    squared = cdist(first, second, "sqeuclidean").astype(dtype, copy=False)
     if on_sphere(first):
-        return true_distance(cdist(first, second), first) ** power
-    return cdist(first, second, "euclidean" if power == 1 else "sqeuclidean")
+        return true_distance(np.sqrt(squared, out=squared), first) ** power
+    return np.sqrt(squared, out=squared) if power == 1 else squared
+
+
+class Precision(Enum):
+    """The types of the weights and of the sums. Rounded weights are still weights, but rounded sums can hide
+    a singularity."""
+
+    DOUBLE = (np.float64, np.float64)
+    MIXED = (np.float32, np.float64)
+    SINGLE = (np.float32, np.float32)
 
 
 class Sources:
@@ -51,8 +62,9 @@ class Sources:
         starts = [tile.start for tile in batch.tiles]
         least = np.minimum.reduceat(radii.min(axis=0), starts)
         most = np.maximum.reduceat(radii.max(axis=0), starts)
-        if not self.coarseness and self.kernel.reach * most.min() > tree.diameter / 2:
-            yield from ((tile, np.arange(tree.count)) for tile in batch.tiles)
+        if not self.coarseness and (tree.leaves <= 16 or self.kernel.reach * most.min() > tree.diameter / 2):
+            for tile, radius in zip(batch.tiles, most):
+                yield tile, self._within(np.arange(tree.count), batch.points[tile], radius)
             return
         owner, first, length = self._walk(batch, least, most)
         order = np.lexsort([first, owner])
@@ -62,12 +74,12 @@ class Sources:
             ends = np.cumsum(length[mine])
             places = np.repeat(first[mine] - ends + length[mine], length[mine])
             places += np.arange(len(places))
-            if self.kernel.compact:
-                places = self._within(places, batch.points[tile], most[index])
-            yield tile, places
+            yield tile, self._within(places, batch.points[tile], most[index])
 
     def _within(self, places: Ints, points: Floats, radius: float) -> Ints:
-        """Without the samples that are further than `radius` from the points' box."""
+        """Without the samples that a compact kernel cannot reach from the points' box."""
+        if not self.kernel.compact:
+            return places
         count = np.searchsorted(places, self.tree.count)
         coords = self.tree.coords.take(places[:count], axis=0).T.copy()
         gap = coords - np.minimum(np.maximum(coords, points.min(axis=0)[:, None]), points.max(axis=0)[:, None])
@@ -81,6 +93,8 @@ class Sources:
         # Roughly the samples within the radius, from the density in the tile.
         extent = np.maximum((batch.high - batch.low).max(axis=1), 1e-9 * tree.diameter)
         mass = np.clip(TILE * (least / extent) ** 2, 1, tree.count)
+        # Where samples are few, even faint weights decide the slopes.
+        negligible = 1e-2 * (self.coarseness * np.minimum(mass / 200, 1)) ** 4
         tile, node = np.arange(len(least)), np.ones(len(least), dtype=np.intp)
         runs = []
         while True:
@@ -89,7 +103,7 @@ class Sources:
             needed = gap < kernel.reach * most[tile]
             if self.coarseness:
                 influence = tree.population[node] * (1.0 if kernel.compact else kernel.at(gap / most[tile]))
-                needed &= influence > 1e-3 * self.coarseness**4
+                needed &= influence > negligible[tile]
                 smooth = kernel.detail * least[tile] + (0 if kernel.compact else gap / (2 * kernel.power))
                 size = tree.width[node] / (self.coarseness * smooth)
                 # A node that touches the tile is never merged, so a sample's own weight is exactly 1. A
@@ -114,27 +128,27 @@ class KernelSums:
         self._merged: tuple[Floats, Floats] | None = None
 
     def __call__(
-        self, batch: Batch, radii: Floats, coarseness: float = 0.0, squared: bool = False, single: bool = False
+        self,
+        batch: Batch,
+        radii: Floats,
+        coarseness: float = 0.0,
+        precision: Precision = Precision.DOUBLE,
+        squared: bool = False,
     ) -> Floats:
-        """Sums by column, radius and point. `squared` squares the weights; `single` rounds them to float32."""
-        result = np.zeros((len(radii), len(batch.points), self.values.shape[1]))
+        """Sums by column, radius and point. `squared` squares the weights."""
+        weight_type, sum_type = precision.value
+        even = self.kernel.evenly_spaced(radii)
+        result = np.zeros((len(radii), len(batch.points), self.values.shape[1]), dtype=sum_type)
         for tile, places in Sources(self.tree, self.kernel, coarseness)(batch, radii):
             points = batch.points[tile]
             for block in blocks(len(places), _CACHED_PAIRS // max(len(points), 16)):
                 checkpoint()
                 coords, values = self._gather(places[block])
-                powered = powered_distances(points, coords, self.kernel.power)
-                double = np.empty_like(powered)
-                powered = powered.astype(np.float32) if single else powered
-                weights = np.empty_like(powered) if single else double
-                for radius, total in zip(radii[:, tile], result[:, tile]):
-                    self.kernel.weights(powered, radius[:, None], out=weights)
-                    if single:
-                        # Rounded weights are still weights, but rounded sums would hide a singularity.
-                        double[:] = weights
-                    if squared:
-                        double *= double
-                    total += double @ values
+                values = values.astype(sum_type, copy=False)
+                powered = powered_distances(points, coords, self.kernel.power, weight_type)
+                for weights, total in zip(self.kernel.series(powered, radii[:, tile], even), result[:, tile]):
+                    weights = weights.astype(sum_type, copy=False)
+                    total += (weights * weights if squared else weights) @ values
         return np.ascontiguousarray(result.transpose(2, 0, 1))
 
     def _gather(self, places: Ints) -> tuple[Floats, Floats]:

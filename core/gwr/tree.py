@@ -59,7 +59,11 @@ class SampleTree:
                 flat[:, start:stop] = part.take(moved, axis=1)
                 order[start:stop] = order[start:stop][moved]
             span //= 2
-        return order
+        # A path that snakes through each leaf in four strips, so that every few samples are an even selection.
+        low, high = (extreme.reduceat(flat, self.edges[:-1], axis=1) for extreme in (np.minimum, np.maximum))
+        across, along = 0.999 * (flat - low[:, self.leaf_of]) / np.where(high > low, high - low, 1)[:, self.leaf_of]
+        strip = (4 * across).astype(int)
+        return order[np.argsort(4 * self.leaf_of + strip + np.where(strip % 2, 0.999 - along, along), kind="stable")]
 
     def _upwards(self, at_leaves: np.ndarray, combine: np.ufunc) -> np.ndarray:
         levels = [at_leaves]
@@ -110,6 +114,12 @@ class SampleTree:
         tiles = [np.arange(self.edges[leaf], self.edges[leaf + 1]) for leaf in leaves]
         nodes = self.leaves + leaves
         return _batches(self.coords, tiles, self.low[nodes], self.high[nodes], size, own=True)
+
+    def scattered_batches(self, count: int) -> list[Batch]:
+        """Some evenly spread samples, whose box is the whole tree's."""
+        rows = np.linspace(0, self.count - 1, count).astype(int)
+        tiles = [rows[block] for block in blocks(count, TILE)]
+        return _batches(self.coords, tiles, self.low[[1] * len(tiles)], self.high[[1] * len(tiles)], TILE, own=True)
 
     def point_batches(self, points: Floats, size: int, kinds: Ints | None = None) -> list[Batch]:
         """Any points in batches; those of different `kinds` never share a tile.

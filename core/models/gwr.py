@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..gwr.regression import LocalFit, LocalRegression, checked_fit
 from ..gwr.smoother import Smoother
+from ..gwr.sums import Precision
 from ..gwr.tree import Batch
 from ..gwr.variation import variation_test
 from ..progress import stage
@@ -33,7 +34,8 @@ class GWR(LocalModel):
         self.regression_ = LocalRegression(self.weighting_, design, target - self.mean_)
         with stage(0, 0.9):
             self.bandwidth_ = self._choose_bandwidth(self.bandwidth, self.regression_, self.exact)
-        exact = LocalFit(self.regression_, Smoother(self.weighting_, self.bandwidth_))
+        precision = Precision.DOUBLE if self.exact else Precision.MIXED
+        exact = LocalFit(self.regression_, Smoother(self.weighting_, self.bandwidth_, precision=precision))
         with stage(0.9, 1):
             small = self.exact or len(y) <= EXACT_AT_POINTS
             self.point_fit_ = exact if small else checked_fit(self.regression_, self.bandwidth_)
@@ -75,7 +77,7 @@ class GWR(LocalModel):
         rss, trace = self._rss_and_trace()
         self._require_freedom(trace)
         variance = max(rss, regression.least_rss) / (tree.count - trace)
-        plain, squared = self.sample_fit_.sums, smoother.summer(regression.values, squared=True)
+        plain, squared = self.sample_fit_.sums, smoother.summer(regression.sums, squared=True)
 
         def examine(batch: Batch, radii: Floats) -> Floats:
             sums, squared_sums = plain(batch, radii), squared(batch, radii)

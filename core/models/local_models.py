@@ -205,7 +205,7 @@ class LocalModel(SpatialModel):
         tree = self.tree_
         points = tree.coords[:: 1 + tree.count // 256]
         if self.weighting_.adaptive:
-            radii = map(Smoother(self.weighting_, bandwidth, 0.1).radii, tree.point_batches(points, 256))
+            radii = map(Smoother(self.weighting_, bandwidth, 0.5).radii, tree.point_batches(points, 256))
             distance, neighbours = np.median(np.concatenate(list(radii))), bandwidth
         else:
             reach = straight_distance(bandwidth, points)

@@ -109,7 +109,7 @@ class MGWR(LocalModel):
         coefficients = design.coefficients(self.coefficients_)
         coefficients[:, 0] += self.mean_
         middle = self.terms_[np.argsort(self.bandwidths_)[(design.terms - 1) // 2]].smoother
-        squared = middle.summer(self.whole_.values, squared=True)
+        squared = middle.summer(self.whole_.sums, squared=True)
         condition = middle.map(
             lambda batch, radii: design.condition_numbers(squared(batch, radii))[None], self.whole_.pairs
         )[0]
