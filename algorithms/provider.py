@@ -5,10 +5,10 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from . import choose, explore, fit, predict
+from . import choose, explore, fit, predict, simulate
 from .base import ICON, PROVIDER_ID
 
-ALGORITHMS = (*choose.ALGORITHMS, *fit.ALGORITHMS, *explore.ALGORITHMS, *predict.ALGORITHMS)
+ALGORITHMS = (*choose.ALGORITHMS, *fit.ALGORITHMS, *explore.ALGORITHMS, *predict.ALGORITHMS, *simulate.ALGORITHMS)
 
 
 class Provider(QgsProcessingProvider):

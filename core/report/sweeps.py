@@ -1,0 +1,86 @@
+"""The reports of the two sweeps: each paper's figures, drawn from the run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import legends
+from ..models.table import MODELS
+from ..synthetic_options import VARIANTS
+from .maps import map_row
+from .page import render
+from .sweep_charts import Rows, curves, grouped, heat_maps, training_against_test
+
+_TITLES = {id: spec.title for id, spec in MODELS.items()} | {id: variant[2] for id, variant in VARIANTS.items()}
+_PROCESSES = {"linear": "Linear process", "nonlinear": "Non-linear process"}
+_MEASURES = {"r2": "R²", "nrmse": "NRMSE", "residual_moran": "Moran's I of the residuals"}
+
+
+def sweeps_report(results: dict[str, Any], **context: Any) -> str:
+    """`results` is as `core.sweep_summary.summarise` gives it."""
+    design = results["design"]
+    figures = _heterogeneity(results) if design == "heterogeneity" else _autocorrelation(results)
+    return render(f"sweep_{design}.html", r=results, titles=_TITLES, processes=_PROCESSES, **figures, **context)
+
+
+def _autocorrelation(results: dict[str, Any]) -> dict[str, Any]:
+    labels = "Nugget (share of the sill)"
+    return {
+        measure: curves({"": results["by_nugget"]}, "model", "nugget", measure, (labels, label), height=3.6)
+        for measure, label in _MEASURES.items()
+    }
+
+
+def _heterogeneity(results: dict[str, Any]) -> dict[str, Any]:
+    def by_process(figure: str) -> dict[str, Rows]:
+        return {_PROCESSES[process]: rows for process, rows in grouped(results[figure]["rows"], "process").items()}
+
+    return {
+        "heat_maps": {title: heat_maps(rows) for title, rows in by_process("heat_maps").items()},
+        "noise_patterns": _noise_patterns(by_process("noise_patterns")),
+        "overfitting": {
+            title: training_against_test(_by_condition(rows)) for title, rows in by_process("overfitting").items()
+        },
+        "recovery": results["recovery"] and _recovery(results["recovery"]["maps"]),
+        "sample_sizes": curves(
+            by_process("sample_sizes"), "model", "samples", "rmse", ("Number of points", "Test RMSE")
+        ),
+    }
+
+
+def _noise_patterns(by_process: dict[str, Rows]) -> str:
+    """For GWR and kriging as in the paper, or else for the first models."""
+    titled: dict[str, Rows] = {}
+    for process, rows in by_process.items():
+        models = grouped(rows, "model")
+        for model in sorted(models, key=lambda model: model not in ("gwr", "kriging"))[:2]:
+            titled[f"{process}: {model}"] = models[model]
+    return curves(titled, "noise_pattern", "noise", "rmse", ("Noise", "Test RMSE"), height=2.6)
+
+
+def _by_condition(rows: Rows) -> dict[str, Rows]:
+    strength = {False: "weak", True: "strong"}
+    return {
+        f"{strength[varying].capitalize()} non-stationarity,\n{strength[noisy]} noise": part
+        for varying, alike in grouped(rows, "strong_nonstationarity").items()
+        for noisy, part in grouped(alike, "strong_noise").items()
+    }
+
+
+def _recovery(maps: Rows) -> list[dict[str, Any]]:
+    """Each level of noise has its own data set, and so its own pair of maps; all share their colours."""
+    classes = legends.rising(np.array([entry[key] for entry in maps for key in ("true", "estimated")], float).ravel())
+    return [
+        map_row(
+            np.array(entry["coords"]),
+            {
+                "True": np.array(entry["true"]),
+                f"Estimated at noise {entry['noise']:g}": np.array(entry["estimated"], float),
+            },
+            classes,
+            size=2.4,
+        )
+        for entry in maps
+    ]
