@@ -1,0 +1,1 @@
+"""The experiments behind docs/reproduction.md, and the sections of that page."""
