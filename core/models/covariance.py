@@ -11,16 +11,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from ..arrays import Floats, Ints
-from ..progress import checkpoint, parallel_map
+from ..arrays import Floats, Ints, blocks
+from ..progress import checkpoint, parallel_map, stage
 
 CONSTANT_VARIANCE = 1.0
 LEAST_NOISE = 1e-6
-ITERATIONS = 25
+ITERATIONS = 18
+STRIP_ROWS = 48
+# Median and spread of the logarithm a priori: noise, the smooth term's variance, the field's variance, and
+# the rates at which the field and the varying coefficients lose their likeness with distance.
+SHARED_PRIOR = ((0.1, 3.0), (0.2, 3.0), (0.1, 3.0), (3.0, 1.5), (3.0, 1.0))
+# For each term with a parameter per column: their sum a priori, the spread of their common level, and
+# their spread about it.
+COLUMN_PRIOR = ((0.3, 3.0, 1.0), (1.0, 1.5, 1.5), (0.05, 3.0, 1.0))
 
 
 class Inputs(NamedTuple):
@@ -34,112 +41,143 @@ class Inputs(NamedTuple):
     def at(self, rows: Ints | slice) -> Inputs:
         return Inputs(*(table[rows] for table in self))
 
+    def widths(self) -> list[int]:
+        return [table.shape[1] for table in self[:-1]]
+
+    def parameter_count(self) -> int:
+        return len(SHARED_PRIOR) + sum(self.widths())
+
+
+class _Terms(NamedTuple):
+    """A block of the covariance, and the parts of it that its gradient needs."""
+
+    total: Floats
+    smooth: Floats
+    decay: Floats
+    field: Floats
+    distance: Floats
+    fading: Floats
+    taper: Floats
+    slopes: Floats
+
 
 class Covariance:
-    """`logs` are the logarithms of the parameters, in the order in which they are unpacked here."""
+    """`logs` are the logarithms of the parameters, in the order of the two priors."""
 
     def __init__(self, logs: Floats, like: Inputs) -> None:
-        scalars, self.linear, self.relevance, self.varying = np.split(np.exp(logs), _group_starts(like))
-        self.nugget, self.smooth, self.field, self.field_rate, self.varying_rate = scalars
+        starts = np.cumsum([len(SHARED_PRIOR), *like.widths()[:-1]])
+        shared, self.linear, self.relevance, self.varying = np.split(np.exp(logs), starts)
+        self.nugget, self.smooth, self.field, self.field_rate, self.varying_rate = shared
         self.noise = self.nugget + LEAST_NOISE
 
     def __call__(self, first: Inputs, second: Inputs) -> Floats:
-        """The covariance of the signal, without noise."""
-        return self._terms(first, second, cdist(first.place, second.place))[0]
+        """The covariance of the signal, without noise. Strips keep the work in the processor's cache."""
+        result = np.empty((len(first.place), len(second.place)))
+        for strip in blocks(len(result), STRIP_ROWS * 256 // len(second.place) + 8):
+            result[strip] = self._terms(first.at(strip), second).total
+        return result
 
-    def _terms(self, first: Inputs, second: Inputs, distance: Floats) -> tuple[Floats, ...]:
-        root = np.sqrt(self.relevance)
-        radius = np.sqrt(_squared_distances(first.smooth * root, second.smooth * root))
-        decay = self.smooth * np.exp(-radius)
+    def _terms(self, first: Inputs, second: Inputs) -> _Terms:
+        # The smooth term is Matérn 3/2, the field exponential, and the coefficients' taper Matérn 5/2.
+        radius = np.sqrt(_squared_distances(first.smooth, second.smooth, self.relevance))
+        decay = np.exp(np.log(self.smooth) - radius)
         smooth = decay * (1 + radius)
-        field = self.field * np.exp(-self.field_rate * distance)
+        distance = cdist(first.place, second.place)
+        field = np.exp(np.log(self.field) - self.field_rate * distance)
         reach = self.varying_rate * distance
         fading = np.exp(-reach)
-        taper = fading * (1 + reach * (1 + reach / 3))
+        taper = fading * (1 + reach * (1 + reach * (1 / 3)))
         slopes = (first.varying * self.varying) @ second.varying.T
         total = (first.linear * self.linear) @ second.linear.T
         total += CONSTANT_VARIANCE
         total += smooth
         total += field
         total += slopes * taper
-        return total, smooth, decay, field, reach, fading, taper, slopes
+        return _Terms(total, smooth, decay, field, distance, fading, taper, slopes)
 
-    def deviance(self, points: Inputs, y: Floats, distance: Floats) -> tuple[float, Floats]:
+    def deviance(self, points: Inputs, y: Floats) -> tuple[float, Floats]:
         """Minus twice the log-likelihood, up to a constant, and its gradient in the logarithms."""
-        total, smooth, decay, field, reach, fading, taper, slopes = self._terms(points, points, distance)
-        precision, log_determinant = invert(total, self.noise)
+        # By symmetry, strips that end at the diagonal are enough.
+        strips = blocks(len(y), STRIP_ROWS)
+        pairs = [(points.at(strip), points.at(slice(strip.stop))) for strip in strips]
+        terms = [self._terms(*pair) for pair in pairs]
+        signal = np.zeros((len(y), len(y)))
+        for strip, part in zip(strips, terms):
+            signal[strip, : strip.stop] = part.total
+        precision, log_determinant = invert(signal, self.noise)
         alpha = precision @ y
-        pull = precision - np.outer(alpha, alpha)
-
-        def forms(matrix: Floats, columns: Floats) -> Floats:
-            return np.einsum("ij,ij->j", columns, matrix @ columns)
-
-        decay *= pull
-        slopes *= pull
-        scalars = [
-            self.nugget * np.trace(pull),
-            np.vdot(pull, smooth),
-            np.vdot(pull, field),
-            -self.field_rate * np.vdot(pull, field * distance),
-            -np.vdot(slopes, fading * reach * reach * (1 + reach)) / 3,
-        ]
-        gradient = np.r_[
-            scalars,
-            self.linear * forms(pull, points.linear),
-            self.relevance * (forms(decay, points.smooth) - decay.sum(axis=0) @ points.smooth**2),
-            self.varying * forms(pull * taper, points.varying),
-        ]
+        gradient = np.zeros(points.parameter_count())
+        gradient[0] = self.nugget * (np.trace(precision) - alpha @ alpha)
+        for strip, pair, part in zip(strips, pairs, terms):
+            pull = precision[strip, : strip.stop] - np.outer(alpha[strip], alpha[: strip.stop])
+            pull[:, : strip.start] *= 2
+            gradient[1:] += self._gradient(*pair, part, pull)
         return float(y @ alpha + log_determinant), gradient
+
+    def _gradient(self, first: Inputs, second: Inputs, terms: _Terms, pull: Floats) -> Floats:
+        """The sum of `pull` times the block's derivative in each logarithm but the noise's."""
+
+        def forms(left: Floats, matrix: Floats, right: Floats) -> Floats:
+            return np.einsum("ij,ij->j", left, matrix @ right)
+
+        decay, reach = terms.decay * pull, self.varying_rate * terms.distance
+        squares = decay.sum(axis=1) @ first.smooth**2 + decay.sum(axis=0) @ second.smooth**2
+        shared = [
+            np.vdot(pull, terms.smooth),
+            np.vdot(pull, terms.field),
+            -self.field_rate * np.vdot(pull, terms.field * terms.distance),
+            -np.vdot(pull * terms.slopes, terms.fading * reach * reach * (1 + reach)) / 3,
+        ]
+        return np.concatenate(
+            [
+                shared,
+                self.linear * forms(first.linear, pull, second.linear),
+                self.relevance * (forms(first.smooth, decay, second.smooth) - squares / 2),
+                self.varying * forms(first.varying, pull * terms.taper, second.varying),
+            ]
+        )
 
 
 def invert(signal: Floats, noise: float) -> tuple[Floats, float]:
     """The inverse and the log-determinant of `signal` with `noise` on its diagonal."""
     factor = cholesky(signal, noise)
     log_determinant = 2 * np.log(factor.diagonal()).sum()
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = lower + lower.T
-    np.fill_diagonal(inverse, lower.diagonal())
-    return np.ascontiguousarray(inverse.T), log_determinant
+    half = lapack.dpotri(factor.T, overwrite_c=True)[0].T
+    inverse = half + half.T
+    np.fill_diagonal(inverse, half.diagonal())
+    return inverse, log_determinant
 
 
 def cholesky(signal: Floats, noise: float) -> Floats:
-    """The lower factor. Should rounding leave the matrix indefinite, the noise grows until it is not."""
+    """The lower factor, from the lower triangle. Should rounding defeat it, the noise grows until it does not."""
     while True:
         matrix = signal.copy()
         matrix.flat[:: len(matrix) + 1] += noise
-        factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
         if not failed:
-            return factor
+            return upper.T
         checkpoint()
         noise *= 10
 
 
-def fit_covariance(points: Inputs, y: Floats, groups: Sequence[Ints], start: Floats | None = None) -> Floats:
+def fit_covariance(points: Inputs, y: Floats, groups: Sequence[Ints]) -> Floats:
     """The most probable logarithms of the parameters, taking the groups of rows as independent."""
     centre, precision = _prior(points)
-    parts = [(points.at(rows), y[rows], cdist(points.place[rows], points.place[rows])) for rows in groups]
+    parts = [(points.at(rows), y[rows]) for rows in groups]
+    # The data pin the shared parameters far more sharply than the others; like curvatures speed the search.
+    unit = np.r_[0.2, np.full(len(SHARED_PRIOR) - 1, 0.4), np.ones(sum(points.widths()))]
 
-    def objective(logs: Floats) -> tuple[float, Floats]:
-        covariance = Covariance(logs, points)
+    def objective(steps: Floats) -> tuple[float, Floats]:
+        shift = unit * steps
+        covariance = Covariance(centre + shift, points)
         values, gradients = zip(*parallel_map(lambda part: covariance.deviance(*part), parts))
-        pull = precision @ (logs - centre)
-        return sum(values) + pull @ (logs - centre), sum(gradients) + 2 * pull
+        return sum(values) + shift @ precision @ shift, unit * (sum(gradients) + 2 * precision @ shift)
 
-    bounds = np.column_stack([centre - 14, centre + 9])
-    options = {"maxiter": ITERATIONS, "maxfun": ITERATIONS * 3 // 2, "maxcor": 30, "ftol": 1e-5}
-    # The five shared parameters are known far more sharply than those of single covariates.
-    step = np.r_[np.full(5, 0.4), np.ones(len(centre) - 5)]
-    step[0] = 0.2
-
-    def scaled(v: Floats) -> tuple[float, Floats]:
-        f, g = objective(v * step)
-        return f, g * step
-
-    start = centre if start is None else start
-    return (
-        step
-        * minimize(scaled, start / step, jac=True, method="L-BFGS-B", bounds=bounds / step[:, None], options=options).x
-    )
+    bounds = np.column_stack([-14 / unit, 9 / unit])
+    options = {"maxiter": ITERATIONS, "maxfun": 2 * ITERATIONS, "maxcor": ITERATIONS, "ftol": 1e-5}
+    with stage(0, 0):
+        found = minimize(objective, np.zeros(len(centre)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return centre + unit * found.x
 
 
 def _prior(like: Inputs) -> tuple[Floats, Floats]:
@@ -148,26 +186,17 @@ def _prior(like: Inputs) -> tuple[Floats, Floats]:
     The parameters of one term share a vague level and differ from it less freely, which keeps many
     covariates from overfitting few rows.
     """
-    starts = _group_starts(like)
-    sizes = [table.shape[1] for table in like[:3]]
-    levels = [np.full(size, np.log(whole / max(size, 1))) for size, whole in zip(sizes, (0.3, 1.0, 0.05))]
-    centre = np.concatenate([np.log([0.1, 0.2, 0.1, 3.0, 3.0]), *levels])
-    spread = np.diag(np.r_[3.0, 3.0, 3.0, 1.5, 1.0, np.repeat([1.0, 1.5, 1.0], sizes)] ** 2)
-    for start, size, level in zip(starts, sizes, (3.0, 1.5, 3.0)):
-        spread[start : start + size, start : start + size] += level**2
-    return centre, np.linalg.inv(spread)
+    medians, spreads = np.transpose(SHARED_PRIOR)
+    centres, variances = [np.log(medians)], [np.diag(spreads**2)]
+    for width, (whole, common, own) in zip(like.widths(), COLUMN_PRIOR):
+        if width:
+            centres.append(np.full(width, np.log(whole / width)))
+            variances.append(common**2 + own**2 * np.eye(width))
+    return np.concatenate(centres), np.linalg.inv(block_diag(*variances))
 
 
-def _group_starts(like: Inputs) -> Ints:
-    return np.cumsum([5, like.linear.shape[1], like.smooth.shape[1]])
-
-
-def _squared_distances(first: Floats, second: Floats) -> Floats:
-    squared = first @ (-2 * second.T)
-    squared += (first**2).sum(axis=1)[:, None]
-    squared += (second**2).sum(axis=1)
-    return np.maximum(squared, 0, out=squared)
-
-
-def parameter_count(like: Inputs) -> int:
-    return int(_group_starts(like)[-1]) + like.varying.shape[1]
+def _squared_distances(first: Floats, second: Floats, weights: Floats) -> Floats:
+    squared = (first * (-2 * weights)) @ second.T
+    squared += (first**2 @ weights)[:, None]
+    squared += second**2 @ weights
+    return np.abs(squared, out=squared)

@@ -10,7 +10,7 @@ from ..arrays import Floats, centre_and_scale
 from ..errors import InputError
 from ..progress import parallel_map, stage
 from .boosting import Boosting
-from .covariance import Covariance, fit_covariance, parameter_count
+from .covariance import Covariance, fit_covariance
 from .features import ProcessView, Rows, Surroundings, Unskew, with_directions
 from .process import Process, likelihood_groups
 from .trees import Forest
@@ -37,7 +37,7 @@ class ProcessMember:
         target = (target - self.centre) / self.scale
         if logs is None:
             logs = fit_covariance(points, target, likelihood_groups(points.place, seed)).tolist()
-        elif len(logs) != parameter_count(points) or not (np.abs(logs) < 50).all():
+        elif len(logs) != points.parameter_count() or not (np.abs(logs) < 50).all():
             raise InputError("The ensemble's saved parameters do not suit this data; fit it again without them.")
         self.logs = list(logs)
         self.process = Process(Covariance(np.array(logs), points), points, target, seed)

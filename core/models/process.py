@@ -124,8 +124,7 @@ class Process:
         for number, rows in zip(occupied, np.split(order, starts[1:])):
             expansion = self.expansions[number]
             known = self.points.at(expansion.rows)
-            # Small enough for the terms to stay in the processor's cache.
-            for block in blocks(len(rows), 32_768 // len(expansion.rows)):
+            for block in blocks(len(rows), 256):
                 checkpoint()
                 result[rows[block]] = self.covariance(points.at(rows[block]), known) @ expansion.weights
         return result
