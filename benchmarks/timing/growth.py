@@ -1,0 +1,84 @@
+"""Every algorithm at a small size and at ten times it, through Python and through `qgis_process`, on all cores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+from . import checks
+from .bench import Bench, Case, Row
+from .data import Data
+
+MOST_TIME_GROWTH, MOST_MEMORY_GROWTH = 15, 10
+FEW, MANY = 4, 20
+_TRAINING_ROWS = 1000
+# The small input of each. The rows are cells for predictraster, and polygons or repeats for the second simulator.
+SMALL = {
+    "ols": Data(10_000, MANY),
+    "slx": Data(5000, FEW, clustered=True),
+    "gwr": Data(1000, FEW, clustered=True),
+    "rf": Data(500, FEW),
+    "rfcoords": Data(200, MANY, clustered=True),
+    "spatialrf": Data(500, FEW, clustered=True),
+    "kriging": Data(500, FEW),
+    "compare": Data(200, FEW, clustered=True),
+    "moran": Data(10_000, 0, clustered=True),
+    "losh": Data(10_000, 0),
+    "variogram": Data(10_000, 0, clustered=True),
+    "folds": Data(10_000, 0, clustered=True),
+    "predictfeatures": Data(10_000, FEW),
+    "predictraster": Data(25_600, FEW),
+    "mgwr": Data(200, FEW),
+    "spatiallag": Data(2000, MANY),
+    "spatialerror": Data(5000, FEW, clustered=True),
+    "gls": Data(2000, FEW, clustered=True),
+    "grf": Data(100, FEW),
+    "learner": Data(500, MANY),
+    "ensemble": Data(100, FEW, clustered=True),
+    "simulateheterogeneity": Data(10_000, 0),
+    "simulateautocorrelation": Data(1000, 0),
+    "benchmarkheterogeneity": Data(500, 0),
+    "benchmarkautocorrelation": Data(1, 0),
+}
+_UNITS = {"predictraster": "cells", "simulateautocorrelation": "polygons", "benchmarkautocorrelation": "repeats"}
+
+
+def _simulates(algorithm: str) -> bool:
+    return algorithm.startswith(("simulate", "benchmark"))
+
+
+def prepare(bench: Bench, algorithm: str, data: Data, model: str = "kriging") -> None:
+    """Write the files that the algorithm reads."""
+    if algorithm.startswith("predict"):
+        bench.run("files.saved_model", bench.sized(replace(data, rows=_TRAINING_ROWS)), model=model)
+    if not _simulates(algorithm):
+        bench.run("files.rasters" if algorithm == "predictraster" else "files.layer", data)
+
+
+def _measure(algorithm: str, data: Data, bench: Bench) -> list[Row]:
+    small = bench.sized(data, least=60)
+    sizes = [small] if bench.effort == "quick" else [small, replace(small, rows=10 * small.rows)]
+    python, qgis, verdicts = [], [], []
+    for sized in sizes:
+        prepare(bench, algorithm, sized)
+        direct, command = (bench.run(job, sized, algorithm=algorithm) for job in ("interface.run", "commands.run"))
+        python.append(direct.figures())
+        qgis.append(command.figures())
+        # Rasters hold single precision.
+        verdicts.append(checks.equal(1e-5)(command.answer, direct.answer)[0])
+    described = [f"{small.rows:,} {_UNITS.get(algorithm, 'rows')}"]
+    described += ["clustered"] * small.clustered + [f"{small.covariates} covariates"] * bool(small.covariates)
+    return [{"work": algorithm, "input": ", ".join(described), "python": python, "qgis": qgis, "agree": all(verdicts)}]
+
+
+def cases() -> list[Case]:
+    """Each on its own input; and outside the default run, in the other layouts and with the other covariates."""
+    found = []
+    for algorithm, usual in SMALL.items():
+        layouts = [False] if _simulates(algorithm) else [False, True]
+        for clustered, covariates in product(layouts, (FEW, MANY) if usual.covariates else (0,)):
+            data = replace(usual, clustered=clustered, covariates=covariates)
+            name = f"growth-{algorithm}" + ("" if data == usual else f"-{'clustered-' * clustered}{covariates}")
+            found.append(Case(name, "growth", partial(_measure, algorithm, data), data == usual))
+    return found

@@ -1,0 +1,135 @@
+"""Each algorithm's work through the Python interface. The answers are those of `commands`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Callable
+
+import numpy as np
+
+from spatialregression.core import exploration, synthetic
+from spatialregression.core.analysis import analyse
+from spatialregression.core.cleaning import build_sample
+from spatialregression.core.columns import Columns
+from spatialregression.core.comparison import compare
+from spatialregression.core.fitting import Recipe
+from spatialregression.core.models.table import LEARNERS, MODELS, SEVEN
+from spatialregression.core.progress import running
+from spatialregression.core.results import Wanted
+from spatialregression.core.sample import Sample
+from spatialregression.core.saving import load_model
+from spatialregression.core.sweep import run_sweep
+from spatialregression.core.sweep_designs import AutocorrelationDesign, HeterogeneityDesign
+from spatialregression.core.validation import Validation
+
+from ..checks import Answer
+from ..data import SIDE, Data, cell_centres
+from ..worker import Timer
+from .commands import SCENARIOS, SWEPT_MODELS
+from .files import MODEL, raster_strips, raster_values
+
+_WANTED = Wanted(fields=True, results=True, predictor=False)
+
+Work = Callable[[], Answer]
+
+
+def sample_of(data: Data, with_folds: bool = False) -> Sample:
+    X, y, coords = data.arrays()
+    columns = Columns({"target": y, "fold": data.folds(), **dict(zip(data.names, X.T))})
+    return build_sample(columns, coords, "target", data.names, fold_field="fold" * with_folds)
+
+
+def import_models(ids: Iterable[str]) -> None:
+    """Imports are no part of the work, for us or for a peer."""
+    for id in ids:
+        MODELS[id].build()
+    for module in ("scipy.optimize", "scipy.fft"):
+        import_module(module)
+
+
+def _fit(data: Data, model: str) -> Work:
+    sample = sample_of(data)
+    import_models([model])
+    return lambda: {"RMSE": analyse(sample, Recipe(model), Validation(), _WANTED)[0].details["held_out"]["rmse"]}
+
+
+def _compare(data: Data) -> Work:
+    sample, recipes = sample_of(data), [Recipe(model) for model in SEVEN]
+    import_models(SEVEN)
+    return lambda: {"RMSE": compare(sample, recipes, Validation(), _WANTED).details["held_out"]["rmse"]}
+
+
+def _moran(data: Data) -> Work:
+    sample, neighbourhood = sample_of(data), {"weights": "knn", "neighbours": 8, "distance": None}
+    return lambda: {"MORAN_I": exploration.explore_moran(sample, neighbourhood, {})[0].numbers["moran_i"]}
+
+
+def _losh(data: Data) -> Work:
+    sample, neighbourhood = sample_of(data), {"weights": "knn", "neighbours": 20, "distance": None}
+    return lambda: {"MEAN_LOSH": exploration.explore_losh(sample, neighbourhood, {}).numbers["mean_losh"]}
+
+
+def _variogram(data: Data) -> Work:
+    sample = sample_of(data)
+    return lambda: {"RANGE": exploration.explore_variogram(sample, "auto")[0].numbers["range"]}
+
+
+def _folds(data: Data) -> Work:
+    coords = data.arrays()[2]
+    return lambda: {"mean": exploration.assign_folds(coords, Validation("spatial"))[0].mean()}
+
+
+def _predictfeatures(data: Data) -> Work:
+    X, _, coords = data.arrays()
+    import_models(["kriging", "rf"])
+    return lambda: {"mean": load_model(MODEL, [])[0].predict(X, coords)["pred"].mean()}
+
+
+def _predictraster(data: Data) -> Work:
+    import_models(["kriging", "rf"])
+
+    def work() -> Answer:
+        predictor, predicted = load_model(MODEL, [])[0], []
+        for strip in raster_strips(data):
+            centres = cell_centres(*strip)
+            predicted.append(predictor.predict(raster_values(centres, data).T.astype(float), SIDE * centres)["pred"])
+        return {"mean": np.concatenate(predicted).mean()}
+
+    return work
+
+
+def _simulateheterogeneity(data: Data) -> Work:
+    return lambda: {"mean": synthetic.simulate_heterogeneity(data.rows).y.mean()}
+
+
+def _simulateautocorrelation(data: Data) -> Work:
+    return lambda: {"mean": synthetic.simulate_autocorrelation(polygons=data.rows).y.mean()}
+
+
+def _sweep(design: HeterogeneityDesign | AutocorrelationDesign, repeats: int) -> Work:
+    import_models(SWEPT_MODELS)
+    return lambda: {"mean": run_sweep(design, SWEPT_MODELS, repeats).fields()["rmse"].mean()}
+
+
+def _benchmarkheterogeneity(data: Data) -> Work:
+    return _sweep(HeterogeneityDesign(samples=[data.rows], **SCENARIOS["benchmarkheterogeneity"]), 1)
+
+
+def _benchmarkautocorrelation(data: Data) -> Work:
+    return _sweep(AutocorrelationDesign(**SCENARIOS["benchmarkautocorrelation"]), data.rows)
+
+
+_NOT_ONE_MODEL = {
+    work.__name__[1:]: work
+    for work in (
+        *(_compare, _folds, _moran, _losh, _variogram, _predictfeatures, _predictraster),
+        *(_simulateheterogeneity, _simulateautocorrelation, _benchmarkheterogeneity, _benchmarkautocorrelation),
+    )
+}
+
+
+def run(timer: Timer, data: Data, algorithm: str) -> Answer:
+    model = LEARNERS[0] if algorithm == "learner" else algorithm
+    with running(threads=timer.threads):
+        return timer(_fit(data, model) if model in MODELS else _NOT_ONE_MODEL[algorithm](data))
