@@ -157,43 +157,65 @@ class PartialLeastSquares(Method):
         return {"components": list(range(1, min(self.columns, 30) + 1))}
 
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
+        return self._solve(_moments(np.asarray, X, y), int(settings["components"]))
+
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        moments = _moments(np.asarray, X, y)
+        return [_squared_error(self._solve(moments, count)(new), truth) for count in self.axes()["components"]]
+
+    def _solve(self, moments: Floats, components: int) -> Predictor:
         from sklearn.cross_decomposition import PLSRegression
 
+        checkpoint()
+        # The fit depends on means and covariances alone, so a few rows that have the same stand for any number.
+        means = moments[0, 1:] / moments[0, 0]
+        covariance = moments[1:, 1:] / moments[0, 0] - np.outer(means, means)
+        variances, directions = np.linalg.eigh(covariance)
+        steps = (directions * np.sqrt(np.maximum(variances, 0))).T
+        rows = means + np.vstack([steps, -steps])
         # Beyond the rank, components are made of rounding errors.
-        centred = X - X.mean(axis=0)
-        rank = int(np.linalg.matrix_rank(centred.T @ centred / len(X), tol=1e-10, hermitian=True))
-        model = PLSRegression(min(int(settings["components"]), rank), scale=False).fit(X, y)
+        rank = int(np.linalg.matrix_rank(covariance[:-1, :-1], tol=1e-10, hermitian=True))
+        model = PLSRegression(min(components, rank), scale=False).fit(rows[:, :-1], rows[:, -1])
         return partial(_chained, model.predict, np.ravel)
 
 
 class Cubist(Method):
-    prediction_block = 2000
-    MOST_ROWS, MOST_VALUES = 5000, 100_000
+    """One fit is a single call into C, which nothing can interrupt; so larger sets get fewer committees."""
+
+    prediction_block = 1000
+    COMMITTEES = (1, 5, 20)
+    MOST_WORK = 1_000_000
 
     def axes(self) -> dict[str, list[Any]]:
-        return {"committees": [1, 5, 20], "neighbours": [0, 5, 9]}
+        # A fit's time per row grows about so; the constants stand for the library's fixed costs.
+        most_rows = {count: self.MOST_WORK // ((self.columns + 5) * (count + 3)) for count in self.COMMITTEES}
+        committees = [count for count, most in most_rows.items() if self.rows <= most]
+        if not committees:
+            raise InputError(f"With these covariates Cubist takes at most {most_rows[1]:,} rows; use the learner gbm.")
+        return {"committees": committees, "neighbours": [0, 5, 9]}
+
+    def approximation(self) -> str:
+        most = self.axes()["committees"][-1]
+        return f"the committees are limited to {most}" if most < self.COMMITTEES[-1] else ""
 
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
         import cubist
         import pandas as pd
 
-        # One fit is a single call into C, which nothing can interrupt.
-        if self.rows > self.MOST_ROWS or self.rows * self.columns > self.MOST_VALUES:
-            raise InputError(
-                f"Cubist takes at most {self.MOST_ROWS:,} rows and {self.MOST_VALUES:,} values of covariates; "
-                "use the learner gbm."
-            )
         table = partial(pd.DataFrame, columns=[f"x{column}" for column in range(self.columns)])
         model = cubist.Cubist(
             n_committees=int(settings["committees"]), neighbors=int(settings["neighbours"]) or None, random_state=0
         )
-        return partial(_chained, table, model.fit(table(X), y).predict)
+        model.fit(table(X), y)
+        checkpoint()
+        return partial(_chained, table, model.predict)
 
 
 class LinearMachine(Method):
     """Support vector regression. Its cost grows with the square of the rows, so large sets get least squares."""
 
-    EXACT_ROWS = 2000
+    def is_exact(self) -> bool:
+        return self.rows <= 2000 and self.rows * self.columns <= 80_000
 
     def axes(self) -> dict[str, list[Any]]:
         return {"cost": [1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0]}
@@ -201,7 +223,7 @@ class LinearMachine(Method):
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
         from sklearn.svm import SVR
 
-        if self.rows > self.EXACT_ROWS:
+        if not self.is_exact():
             return _LeastSquares(self._features(X, settings), X, y).solve(settings["cost"])
         # The tube that ignores errors is a tenth of the scatter about a plane, so that precise data stays precise.
         design = np.column_stack([np.ones(len(y)), X])
@@ -209,7 +231,7 @@ class LinearMachine(Method):
         return SVR(C=settings["cost"], epsilon=0.1 * scatter, **self._kernel(settings)).fit(X, y).predict
 
     def approximation(self) -> str:
-        return "the machine minimises squared errors" if self.rows > self.EXACT_ROWS else ""
+        return "" if self.is_exact() else "the machine minimises squared errors"
 
     def _kernel(self, settings: Settings) -> dict[str, Any]:
         return {"kernel": "linear"}
@@ -222,13 +244,16 @@ class RadialMachine(LinearMachine):
     """The kernel is exp(-d² / (2 width²)), d being the root mean square difference of the standardised covariates."""
 
     prediction_block = 2048
-    EXACT_ROWS = LANDMARKS = 1000
+    LANDMARKS = 1000
+
+    def is_exact(self) -> bool:
+        return self.rows <= self.LANDMARKS
 
     def axes(self) -> dict[str, list[Any]]:
         return {"width": [6.0, 3.0, 1.5, 0.75, 0.375], "cost": [0.25, 1.0, 4.0, 16.0, 64.0]}
 
     def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
-        if self.rows <= self.EXACT_ROWS:
+        if self.is_exact():
             return super().trials(X, y, new, truth)
 
         def at_width(width: float) -> list[float]:
@@ -252,16 +277,21 @@ class RadialMachine(LinearMachine):
         return Nystroem(n_components=landmarks, random_state=self.seed, **self._kernel(settings)).fit(X).transform
 
 
+def _moments(features: Callable[[Floats], Floats], X: Floats, y: Floats) -> Floats:
+    """The sums of products of a constant, the features and the target."""
+    moments: Any = 0
+    for block in blocks(len(y), 4096):
+        checkpoint()
+        table = np.column_stack([np.ones(len(y[block])), features(X[block]), y[block]])
+        moments += table.T @ table
+    return moments
+
+
 class _LeastSquares:
-    """The least-squares machine on explicit features. Its equations are summed by blocks and serve every cost."""
+    """The least-squares machine on explicit features. One set of equations serves every cost."""
 
     def __init__(self, features: Callable[[Floats], Floats], X: Floats, y: Floats) -> None:
-        self.features = features
-        self.moments: Any = 0
-        for block in blocks(len(y), 4096):
-            checkpoint()
-            table = np.column_stack([np.ones(len(y[block])), features(X[block]), y[block]])
-            self.moments += table.T @ table
+        self.features, self.moments = features, _moments(features, X, y)
 
     def solve(self, cost: float) -> Predictor:
         checkpoint()

@@ -107,7 +107,21 @@ def test_what_cannot_be_fitted_is_refused(model, data, message):
 def test_cubist_refuses_large_data_and_names_a_model():
     pytest.importorskip("cubist")
     with pytest.raises(InputError, match="use the learner gbm"):
-        Learner("cubist").fit(*curved(5001, 0))
+        Learner("cubist").fit(*curved(40_000, 0))
+
+
+def test_cubist_has_fewer_committees_on_larger_data_and_says_so():
+    small, large = methods.Cubist(200, 10, 0), methods.Cubist(2500, 35, 0)
+    assert (small.axes()["committees"], small.approximation()) == ([1, 5, 20], "")
+    assert (large.axes()["committees"], large.approximation()) == ([1, 5], "the committees are limited to 5")
+
+
+@pytest.mark.parametrize("components", [1, 2, 3])
+def test_partial_least_squares_from_moments_equals_that_on_the_rows(components):
+    X, y, _ = curved(9000, 4)
+    X = X @ np.triu(np.ones((3, 3))) + 2
+    ours = methods.PartialLeastSquares(9000, 3, 0).fit(X, y, {"components": components})
+    assert ours(NEW[0]) == pytest.approx(PLSRegression(components, scale=False).fit(X, y).predict(NEW[0]).ravel())
 
 
 def test_without_its_package_cubist_raises_import_error(monkeypatch):
