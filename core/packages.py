@@ -1,26 +1,41 @@
-"""The Python packages that the plugin uses beyond those that QGIS always has."""
+"""The Python packages that the source imports. pyproject.toml repeats them, and a test holds all three together."""
 
 from __future__ import annotations
 
-# The name to import, and the name to install.
-PACKAGES = {
-    "numpy": "numpy",
-    "scipy": "scipy",
-    "pandas": "pandas",
-    "sklearn": "scikit-learn",
-    "threadpoolctl": "threadpoolctl",
-    "matplotlib": "matplotlib",
-    "jinja2": "jinja2",
-    "libpysal": "libpysal",
-    "shapely": "shapely",
-    "cubist": "cubist",
-    "distributed": "distributed",
-}
+from typing import NamedTuple
+
+
+class Package(NamedTuple):
+    module: str  # the name to import
+    name: str  # the name to install
+    oldest: str
+    extra: str = ""  # for an optional package, its extra in pyproject.toml
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}>={self.oldest}"
+
+
+PACKAGES = (
+    Package("numpy", "numpy", "1.24"),
+    Package("scipy", "scipy", "1.10"),
+    Package("pandas", "pandas", "1.5"),
+    Package("sklearn", "scikit-learn", "1.2"),
+    Package("threadpoolctl", "threadpoolctl", "3.1"),
+    Package("shapely", "shapely", "2.0"),
+    Package("matplotlib", "matplotlib", "3.6"),
+    Package("jinja2", "jinja2", "3.0"),
+    Package("markupsafe", "markupsafe", "2.0"),
+    Package("cubist", "cubist", "1.2.2", "cubist"),
+    Package("distributed", "distributed", "2023.1", "cluster"),
+)
 
 
 def missing_package_message(error: ImportError) -> str:
-    module = (error.name or str(error)).split(".")[0]
-    return (
-        f"The Python package {PACKAGES.get(module, module)} is missing; in QGIS choose Plugins > Spatial Regression > "
-        "Install required packages."
-    )
+    module = (error.name or "").split(".")[0]
+    name = next((package.name for package in PACKAGES if package.module == module), module)
+    if isinstance(error, ModuleNotFoundError) and name:
+        cause = f"The Python package {name} is missing"
+    else:
+        cause = f"A Python package is too old or damaged ({' '.join(str(error).split())})"
+    return f"{cause}; in QGIS choose Plugins > Spatial Regression > Install required packages."

@@ -1,0 +1,72 @@
+"""Running the Python that QGIS embeds as a program of its own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from ..core.errors import InputError
+from ..core.progress import checkpoint, info
+
+_POLL_SECONDS = 0.1
+
+
+class Finished(NamedTuple):
+    succeeded: bool
+    output: str
+
+
+def find_python() -> str:
+    """Inside QGIS, `sys.executable` is QGIS itself on Windows and macOS, and may be any Python on Linux."""
+    versioned = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    beside, prefix = Path(sys.executable).parent, Path(sys.exec_prefix)
+    candidates = [Path(sys.executable)] * Path(sys.executable).name.lower().startswith("python")
+    for folder in (prefix, prefix / "bin", beside, beside / "bin"):
+        candidates += [folder / name for name in ("python.exe", versioned, "python3", "python")]
+    # The same version is not enough: two builds of it can want different wheels.
+    is_ours = "import sys; sys.exit(sys.version.split('[')[0].split() != sys.argv[1].split('[')[0].split())"
+    for candidate in candidates:
+        if candidate.is_file() and run([str(candidate), "-c", is_ours, sys.version], echo=False).succeeded:
+            return str(candidate)
+    raise InputError(
+        f"QGIS's Python program was not found in {prefix}; install the packages with the tool that installed QGIS."
+    )
+
+
+def run(command: list[str], path: list[str] | None = None, echo: bool = True) -> Finished:
+    """Run a command with `path` as its Python path, passing its lines to the log. Cancel ends it."""
+    environment = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+    if path is not None:
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+    # A file and not a pipe, which could not be read without blocking on Windows.
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        with log.open("wb") as writer:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        try:
+            shown, ended = 0, False
+            while not ended:
+                checkpoint()
+                time.sleep(_POLL_SECONDS)
+                ended = process.poll() is not None
+                output = log.read_text(encoding="utf-8", errors="replace")
+                lines = output.splitlines() if ended else output.split("\n")[:-1]
+                for line in filter(str.strip, lines[shown:] if echo else ()):
+                    info(line)
+                shown = len(lines)
+        finally:
+            process.kill()
+            process.wait()
+    return Finished(process.returncode == 0, output)

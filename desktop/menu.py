@@ -1,0 +1,124 @@
+"""Plugins > Spatial Regression."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingModelAlgorithm, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtWidgets import QPushButton
+
+from ..algorithms.base import ICON, PROVIDER_ID
+from ..algorithms.parameters import tr
+from ..core.errors import InputError
+from . import site
+from .files import NAME, ROOT
+
+_TITLE = "Spatial Regression"
+EXAMPLES = ROOT / "resources" / "models"
+
+
+class Menu:
+    def __init__(self, iface: Any, profile: Path) -> None:
+        self._iface, self._profile = iface, profile
+        self._installer: Any = None
+        self._notice: Any = None
+        self.menu = iface.pluginMenu().addMenu(QIcon(ICON), _TITLE)
+        self.menu.addAction(tr("Compare models…"), self._compare)
+        self.menu.addAction(tr("Load sample data"), self._load_sample)
+        examples = self.menu.addMenu(tr("Example models"))
+        for file, title in (
+            ("compare_and_map", tr("Compare models, then map the best…")),
+            ("gwr_and_residuals", tr("GWR, then test its residuals…")),
+            ("simulate_and_compare", tr("Simulate, then compare models…")),
+        ):
+            examples.addAction(title, partial(self._open_example, EXAMPLES / f"{file}.model3"))
+        self.menu.addSeparator()
+        self.menu.addAction(tr("Install required packages…"), self._install)
+        if any(not package.extra for package in site.absent()):
+            self._offer_to_install()
+
+    def remove(self) -> None:
+        self._withdraw_offer()
+        self._discard_installer()
+        self._iface.pluginMenu().removeAction(self.menu.menuAction())
+        self.menu.deleteLater()
+
+    def _offer_to_install(self) -> None:
+        bar = self._iface.messageBar()
+        self._notice = bar.createMessage(_TITLE, tr("Some Python packages that it needs are missing."))
+        self._notice.layout().addWidget(QPushButton(tr("Install required packages…"), clicked=self._install))
+        self._notice.setDuration(0)
+        bar.pushItem(self._notice)
+
+    def _withdraw_offer(self) -> None:
+        # The user may have closed it already.
+        if self._notice in self._iface.messageBar().items():
+            self._iface.messageBar().popWidget(self._notice)
+        self._notice = None
+
+    def _install(self) -> None:
+        from .install_dialog import InstallDialog
+
+        self._withdraw_offer()
+        if not (self._installer and self._installer.isVisible()):
+            self._discard_installer()
+            self._installer = InstallDialog(self._profile, self._iface.mainWindow())
+        self._installer.show()
+        self._installer.raise_()
+
+    def _discard_installer(self) -> None:
+        if self._installer:
+            self._installer.shut_down()
+            self._installer.deleteLater()
+            self._installer = None
+
+    def _compare(self) -> None:
+        if self._has_processing():
+            import processing
+
+            processing.execAlgorithmDialog(f"{PROVIDER_ID}:compare")
+
+    def _open_example(self, path: Path) -> None:
+        if self._has_processing():
+            from processing.modeler.ModelerDialog import ModelerDialog
+
+            # Without a source path, Save asks where to put the user's copy.
+            model = QgsProcessingModelAlgorithm()
+            model.fromFile(str(path))
+            ModelerDialog.create(model).show()
+
+    def _has_processing(self) -> bool:
+        from qgis.utils import isPluginLoaded
+
+        if not isPluginLoaded("processing"):
+            self._warn(tr("Switch on the plugin Processing, under Plugins > Manage and Install Plugins."))
+        return isPluginLoaded("processing")
+
+    def _load_sample(self) -> None:
+        from .sample_data import write_sample
+
+        try:
+            files = write_sample(self._profile / NAME / "sample")
+        except (InputError, OSError) as error:
+            self._warn(str(error))
+            return
+        project = QgsProject.instance()
+        loaded = {Path(layer.source()): layer for layer in project.mapLayers().values()}
+        for path in (*reversed(files.rasters), files.grid, files.points):
+            if path not in loaded:
+                layer = (QgsRasterLayer if path in files.rasters else QgsVectorLayer)(str(path), path.stem)
+                loaded[path] = project.addMapLayer(layer, False)
+                node = project.layerTreeRoot().insertLayer(0, layer)
+                node.setItemVisibilityChecked(path in (files.points, files.rasters[0]))
+                node.setExpanded(False)
+        self._iface.setActiveLayer(loaded[files.points])
+        self._iface.zoomToActiveLayer()
+        self._iface.messageBar().pushInfo(
+            _TITLE, tr("Soil samples from the Meuse flood plain (R package sp). Try Compare models on the field zinc.")
+        )
+
+    def _warn(self, message: str) -> None:
+        self._iface.messageBar().pushWarning(_TITLE, message)
