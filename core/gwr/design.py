@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Floats, centre_and_scale, independent_columns
+from ..arrays import Floats
+from ..models import least_squares
 from .solve import unpack
 
 
-class Design:
-    """An intercept, then the independent columns of X with mean 0 and standard deviation 1."""
+class Design(least_squares.Design):
+    """The global models' design, for tables of local results."""
 
     def __init__(self, X: Floats) -> None:
-        self.columns = np.flatnonzero(independent_columns(X))
-        self.terms = len(self.columns) + 1
+        super().__init__(X)
+        self.places = np.flatnonzero(np.r_[True, self.kept])  # of the terms, among the intercept and all columns
         self.all_terms = X.shape[1] + 1
-        self.centre, self.scale = centre_and_scale(X[:, self.columns])
-        # Takes coefficients of the standardised terms to the user's units.
-        self.to_user = np.diag(np.r_[1, 1 / self.scale])
-        self.to_user[0, 1:] = -self.centre / self.scale
-
-    def __call__(self, X: Floats) -> Floats:
-        return np.column_stack([np.ones(len(X)), (X[:, self.columns] - self.centre) / self.scale])
+        self.to_user = self.to_user_units()
 
     def widen(self, table: Floats) -> Floats:
         """From a row for each term to a column for the intercept and each column of X, NaN if unused."""
         result = np.full((table.shape[1], self.all_terms), np.nan)
-        result[:, np.r_[0, self.columns + 1]] = table.T
+        result[:, self.places] = table.T
         return result
 
     def coefficients(self, standardised: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,14 +29,17 @@ class Batch:
 
 
 class SampleTree:
-    """Node 1 is the root and node i has the children 2i and 2i + 1. `coords` are in the tree's `order`."""
+    """Node 1 is the root and node i has the children 2i and 2i + 1. `coords` are in the tree's `order`.
 
-    def __init__(self, coords: Floats) -> None:
+    That order does not depend on the rows' own, if `columns` tell apart the samples that share a location.
+    """
+
+    def __init__(self, coords: Floats, columns: Sequence[Floats] = ()) -> None:
         self.count = len(coords)
         self.leaves = 1 << max(0, int(np.ceil(np.log2(self.count / TILE))))
         self.edges = np.arange(self.leaves + 1) * self.count // self.leaves
         self.plane = LocalPlane(coords)
-        self.order = self._arrange(coords)
+        self.order = self._arrange(coords, columns)
         self.coords = coords[self.order]
         self.flat = self.plane(self.coords)
         self.low, self.high = self._boxes(self.coords)
@@ -45,9 +49,10 @@ class SampleTree:
         self.diameter = float(np.linalg.norm(self.flat_high[1] - self.flat_low[1]))
         self._searches: dict[int, cKDTree] = {}
 
-    def _arrange(self, coords: Floats) -> Ints:
-        # Starting from sorted coordinates makes the tree independent of the rows' order.
+    def _arrange(self, coords: Floats, columns: Sequence[Floats]) -> Ints:
         order = np.lexsort(coords.T)
+        if not np.diff(coords[order], axis=0).any(axis=1).all():
+            order = np.lexsort([*columns, *coords.T])
         flat = np.ascontiguousarray(self.plane(coords)[order].T)
         span = self.leaves
         while span > 1:

@@ -18,8 +18,10 @@ from ..gwr.kernels import KERNELS
 from ..gwr.radii import Weighting
 from ..gwr.search import Choice, Problem, Search, fewest_neighbours, search_limits
 from ..gwr.smoother import Smoother
+from ..gwr.solve import pair_count
 from ..gwr.tree import SampleTree
 from ..gwr.variation import MOST_ROWS
+from ..limits import refuse_above
 from ..options import choice
 from ..progress import one_native_thread
 from .base import SpatialModel, require_rows
@@ -28,6 +30,8 @@ Result = TypeVar("Result")
 
 ALPHA = 0.05
 MOST_CONDITION = 30
+MOST_COVARIATES = 100
+MOST_MOMENTS = 400_000_000  # products of two columns, over all rows
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,11 @@ class LocalModel(SpatialModel):
             raise InputError("The target has the same value in every row; choose a field that varies.")
         if not np.ptp(coords, axis=0).any():
             raise InputError(f"All rows are at one location, so {title} has nothing to map; use OLS.")
+        refuse_above(X.shape[1], MOST_COVARIATES, f"covariates and classes for {title}", "use fewer, or a forest")
+        most_rows = MOST_MOMENTS // pair_count(X.shape[1] + 2)
+        refuse_above(len(y), most_rows, f"rows for {title} with these covariates", "use fewer covariates, or a forest")
         self.design_ = Design(X)
-        self.tree_ = SampleTree(coords)
+        self.tree_ = SampleTree(coords, [*X.T, y])
         self.weighting_ = Weighting(self.tree_, KERNELS[self.kernel], self.bandwidth_type == "adaptive")
         self.choice_: Choice | None = None
         self.lazy_: dict[str, Any] = {}
@@ -218,12 +225,10 @@ class LocalModel(SpatialModel):
     def warnings(self, names: Sequence[str]) -> list[str]:
         local = self._once(self._inference)
         rows = len(local.hat)
-        messages = []
-        for column, name in enumerate(names):
-            missing = int(np.isnan(local.coefficients[:, column + 1]).sum())
-            if column not in self.design_.columns:
-                messages.append(f"{name} is constant or follows from the other covariates, so it was left out.")
-            elif missing:
+        messages = self.design_.warnings(names)
+        for name, place in zip(self.design_.kept_names(names), self.design_.places[1:]):
+            missing = int(np.isnan(local.coefficients[:, place]).sum())
+            if missing:
                 messages.append(
                     f"{name} does not vary enough around {missing:,} of {rows:,} features, so its coefficient is "
                     "empty there; a larger bandwidth would fill it in."

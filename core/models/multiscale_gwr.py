@@ -59,7 +59,7 @@ class MGWR(LocalModel):
             raise InputError(
                 f"bandwidths needs {self.design_.all_terms} numbers, one for the intercept and one for each covariate."
             )
-        return [self._valid_bandwidth(self.bandwidths[term], 1) for term in (0, *(self.design_.columns + 1))]
+        return [self._valid_bandwidth(self.bandwidths[term], 1) for term in self.design_.places]
 
     def _term(self, index: int, bandwidth: float) -> Term:
         column = self.whole_.design[:, index]
@@ -127,7 +127,7 @@ class MGWR(LocalModel):
         return variation_test(self.tree_, self.design_, self.whole_.design, self.whole_.residual, self.seed)
 
     def _statistics(self, terms: list[str]) -> dict[str, Any]:
-        used = [0, *(self.design_.columns + 1)]
+        used = self.design_.places
         names = [terms[term] for term in used]
         return {
             "bandwidths": dict(zip(names, self.bandwidths_)),
