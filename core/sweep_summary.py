@@ -100,6 +100,8 @@ def _nearest(table: pd.DataFrame, setting: str, value: float) -> pd.DataFrame:
 def _ranking(table: pd.DataFrame, by: list[str], measures: list[str]) -> list[dict[str, Any]]:
     """The models from the lowest mean error up, with the share of data sets on which each was within 5% of the best."""
     data_set = list(table.loc[:, :"seed"])
+    # A model that fails on the hardest data sets must not win by that.
+    table = _preferring(table, table.groupby(data_set)["model"].transform("size") == table["model"].nunique())
     lowest = table.groupby(data_set)["rmse"].transform("min")
     table = table.assign(near_best=(table["rmse"] <= 1.05 * lowest + 1e-9).astype(float))
     rows = means(table, [*by, "model"], [*measures, "near_best", "seconds"])

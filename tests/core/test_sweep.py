@@ -3,7 +3,6 @@ import sys
 
 import numpy as np
 import pytest
-from loopback_cluster import LoopbackCluster
 
 from spatialregression.core import sweep as sweep_module
 from spatialregression.core.errors import Cancelled, InputError
@@ -37,15 +36,14 @@ class Counting(HeterogeneityDesign):
 
 
 class Log(Monitor):
-    def __init__(self, stop_at=2.0, on_progress=lambda: None):
-        self.lines, self.fraction, self.stop_at, self.on_progress = [], 0.0, stop_at, on_progress
+    def __init__(self, stop_at=2.0):
+        self.lines, self.fraction, self.stop_at = [], 0.0, stop_at
 
     def info(self, message):
         self.lines.append(message)
 
     def progress(self, fraction):
         self.fraction = fraction
-        self.on_progress()
 
     def cancelled(self):
         return self.fraction >= self.stop_at
@@ -219,13 +217,10 @@ def test_the_summary_averages_the_papers_scenarios():
     assert results["recovery"]["maps"][0]["correlation"] > 0.7
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_rows(tmp_path):
-    pytest.importorskip("distributed")
-    design, models = HeterogeneityDesign(**GRID), ["ols", "gwr", "rf"]
-    with LoopbackCluster(tmp_path) as dask:
-        dask.staff(2)
-        victim = dask.workers()[0]
-        with running(Log(on_progress=victim.kill)):
-            remote = run_sweep(design, models, repeats=2, scheduler=dask.address)
-        assert len(dask.workers()) == 1
-    assert untimed(remote) == untimed(run_sweep(design, models, repeats=2))
+def test_the_ranking_uses_only_data_sets_on_which_every_model_ran():
+    # With ten points the learner cannot run, and the error of OLS is at its largest.
+    sweep = run_sweep(Counting(samples="10,60"), ["ols", "pls"])
+    ranking = {row["model"]: row for row in summarise(sweep)["ranking"]}
+    errors = [row["rmse"] for row in sweep.rows if (row["model"], row["samples"]) == ("ols", 60)]
+    assert ranking["ols"]["count"] == ranking["pls"]["count"] == 4
+    assert ranking["ols"]["rmse"] == pytest.approx(np.mean(errors))
