@@ -65,7 +65,10 @@ class Variogram:
     nugget: float
     partial_sill: float
     range: float
-    structured: bool = True
+
+    @property
+    def structured(self) -> bool:
+        return self.partial_sill > 0 and self.range > 0
 
     @property
     def effective_range(self) -> float:
@@ -139,11 +142,17 @@ def fit_variogram(
     partial_sill: float | None = None,
     range: float | None = None,
 ) -> Variogram:
-    """Least squares weighted by pairs / distance². The parts that are given are kept."""
+    """Least squares weighted by pairs / distance². The parts that are given are kept.
+
+    A curve can be drawn through noise too, so without evidence of structure the fit is pure nugget.
+    """
     if any(part is not None and not 0 <= part < np.inf for part in (nugget, partial_sill, range)):
         raise InputError("NUGGET, PARTIAL_SILL and RANGE cannot be negative; give 0 or more, or leave them empty.")
     if not np.any(sample.distance > 0):
         raise InputError("No two samples lie within the variogram's cutoff; give a longer one.")
+    if not sample.structured and partial_sill is None and range is None:
+        level = float(np.average(sample.gamma, weights=sample.pairs)) if nugget is None else nugget
+        return Variogram(families(family)[0], level, 0.0, 0.0)
     fits = [_fit_family(sample, name, nugget, partial_sill, range) for name in families(family)]
     best = min(fits, key=lambda fit: fit[0])[1]
     if sample.fine is not None:
@@ -171,9 +180,7 @@ def _fit_family(
         best = int(np.argmax(error <= error.min() * (1 + 1e-13) + 1e-24 * gamma.max() ** 2))
         found = float(ranges[best]) if stated_range is None else stated_range
         ranges = np.geomspace(ranges[max(best - 1, 0)], ranges[min(best + 1, len(ranges) - 1)], 21)
-    asserted = partial_sill is not None or stated_range is not None
-    structured = bool(sills[best] > 0 and found > 0 and (asserted or sample.structured))
-    return float(error[best]), Variogram(family, float(nuggets[best]), float(sills[best]), found, structured)
+    return float(error[best]), Variogram(family, float(nuggets[best]), float(sills[best]), found)
 
 
 def _sills(

@@ -68,13 +68,15 @@ class RegressionKriging(SpatialModel):
             self._sample = sample_variogram(self.residuals_, self.coords_)
         return self._sample
 
-    def _variograms(self) -> list[Variogram]:
+    def _variograms(self, assume_structure: bool = False) -> list[Variogram]:
         """The fits to choose from: each allowed family, with the short lags and on the usual bins."""
         nugget, sill, reach = self.nugget, self.partial_sill, self.range
         if nugget is not None and sill is not None and reach is not None and min(nugget, sill, reach) >= 0:
-            return [Variogram(name, nugget, sill, reach, sill > 0 and reach > 0) for name in families(self.variogram)]
+            return [Variogram(name, nugget, sill, reach) for name in families(self.variogram)]
         sample = self._sample_variogram()
         samples = [sample] if sample.fine is None else [sample.fine, replace(sample, fine=None)]
+        if assume_structure:
+            samples = [replace(bins, evidence=np.inf) for bins in samples]
         return [fit_variogram(bins, name, nugget, sill, reach) for bins in samples for name in families(self.variogram)]
 
     def _jitters(self, variogram: Variogram) -> list[float]:
@@ -95,7 +97,7 @@ class RegressionKriging(SpatialModel):
         # residuals, so it is enough there that kriging predicts them better than their mean does.
         on_trial = not usable and self.partial_sill is None and self.range is None and self._target_is_structured()
         if on_trial:
-            usable = [replace(found, structured=True) for found in variograms if found.partial_sill > 0]
+            usable = [found for found in self._variograms(assume_structure=True) if found.structured]
         candidates = [(found, jitter) for found in usable for jitter in self._jitters(found)]
         best = 0
         if len(candidates) > 1 or (candidates and on_trial):
@@ -147,8 +149,8 @@ class RegressionKriging(SpatialModel):
         found = self.variogram_
         return {
             "variogram": found.family,
-            "nugget": found.nugget if found.structured else float(self.residuals_.var()),
-            "partial_sill": found.partial_sill if found.structured else 0.0,
+            "nugget": found.nugget,
+            "partial_sill": found.partial_sill,
             "range": found.range,
             "neighbours": self.neighbours_,
             "jitter": self.jitter_,

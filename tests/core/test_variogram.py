@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter
 from spatialregression.core import lags
 from spatialregression.core.errors import InputError
 from spatialregression.core.geometry import geocentric
+from spatialregression.core.models.linear import OLS
 from spatialregression.core.variogram import (
     FAMILIES,
     SampleVariogram,
@@ -27,9 +28,12 @@ def smooth_field(count, cells, seed=0):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_bins_equal_gstat_and_fits_are_no_worse(name):
-    _, y, coords = reference_data(name)
-    expected = reference_values(name)["variogram"]["y"]
+@pytest.mark.parametrize("field", ["y", "ols_residuals"])
+def test_bins_equal_gstat_and_fits_are_no_worse(name, field):
+    X, y, coords = reference_data(name)
+    if field == "ols_residuals":
+        y = y - OLS().fit(X, y, coords).fitted()
+    expected = reference_values(name)["variogram"][field]
     sample = sample_variogram(y, coords, expected["cutoff"])
     assert sample.pairs.tolist() == expected["np"]
     assert_allclose([sample.distance, sample.gamma], [expected["dist"], expected["gamma"]], rtol=1e-9)
@@ -76,7 +80,8 @@ def test_noise_has_no_structure():
     sample = sample_variogram(*case("pure_nugget")[1:])
     described = describe_variogram(sample, fit_variogram(sample))
     assert not described["structured"]
-    assert described["effective_range"] == 0
+    assert described["partial_sill"] == described["range"] == described["effective_range"] == 0
+    assert described["nugget"] == pytest.approx(case("pure_nugget")[1].var(), rel=0.03)
     random = np.random.default_rng(0)
     samples = (sample_variogram(random.lognormal(size=150), random.random((150, 2))) for _ in range(60))
     assert sum(fit_variogram(sample, "exponential").structured for sample in samples) <= 4
