@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.models.table import MODELS, SEVEN, model_specs
-from ..core.options import SEED
+from ..core.options import PREDICTION_FIELDS, SEED
 from .base import Algorithm
-from .fit import PREDICTION_FIELDS, SCORES
+from .fit import SCORES
 from .parameters import (
     DATA,
     FOLDS,
@@ -61,7 +61,7 @@ class Compare(Algorithm):
 
     def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
         if output == "PREDICTIONS":
-            return "PREDICT_AT", PREDICTION_FIELDS
+            return "PREDICT_AT", [*PREDICTION_FIELDS]
         models = parameters.get("MODELS") or SEVEN
         models = models.split(",") if isinstance(models, str) else models
         return "INPUT", [*(f"cv_{model}" for model in models), "fold", "cv_resid", "local_best"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..core.models.table import GWR_FAMILIES, LEARNERS, MODELS, ModelSpec
-from ..core.options import choice
+from ..core.options import PREDICTION_FIELDS, choice
 from .base import Algorithm
 from .parameters import CELL_SIZE, DATA, MODEL_OUTPUTS, OFFSET, TESTING, Output, Parameter
 
@@ -18,7 +18,6 @@ SCORES = {
     "MAE": "Held-out mean absolute error",
     "R2": "Held-out R²",
 }
-PREDICTION_FIELDS = ["pred", "pred_lo", "pred_hi", "dissim", "applicable"]
 PREDICTION_HELP = (
     "pred is the prediction, and pred_lo and pred_hi are the ends of its interval. applicable is 0 where the "
     "covariates are unlike the training data (dissim is large): do not trust the prediction there."
@@ -57,7 +56,7 @@ class FitModel(Algorithm):
 
     def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
         if output == "PREDICTIONS":
-            return "PREDICT_AT", PREDICTION_FIELDS
+            return "PREDICT_AT", [*PREDICTION_FIELDS]
         names = ["fitted", "residual"] + ["cv_pred", "cv_resid", "fold"] * (parameters.get("VALIDATION") != "none")
         if self.spec.surfaces:
             covariates = parameters.get("COVARIATES") or []

@@ -31,9 +31,10 @@ def replace_layer(source_path: Path, path: Path, name: str) -> None:
         package = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_UPDATE)
         package.StartTransaction()
         try:
-            options = ["OVERWRITE=YES", f"FID={layer.GetFIDColumn()}"]
-            copy = package.CopyLayer(layer, name, options)
-            if copy is None or copy.GetFeatureCount() != layer.GetFeatureCount():
+            # "-gt 0" keeps GDAL from starting transactions of its own inside this one.
+            options = ["-overwrite", "-gt", "0", "-preserve_fid", "-nln", name, "-lco", f"FID={layer.GetFIDColumn()}"]
+            copied = gdal.VectorTranslate(package, source, options=options)
+            if not copied or package.GetLayerByName(name).GetFeatureCount() != layer.GetFeatureCount():
                 raise InputError(f"{path.name} could not take the new layer; close it elsewhere and free some space.")
             if package.GetLayerByName("layer_styles"):
                 # They describe the fields of the layer that has just been replaced.

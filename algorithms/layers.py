@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFeature,
@@ -15,7 +17,6 @@ from qgis.core import (
     QgsGeometry,
     QgsPoint,
     QgsVectorFileWriter,
-    QgsVectorLayer,
 )
 
 from ..core.arrays import Floats, blocks
@@ -24,6 +25,7 @@ from ..core.errors import InputError
 from ..core.progress import advance
 from . import compat
 from .base import field_kind
+from .gdal_errors import gdal_errors
 from .outputs import Destination
 from .run import Run
 from .tables import Table
@@ -143,9 +145,9 @@ def _write(
 ) -> None:
     destination = run.outputs.files.get(output)
     if destination:
-        path = str(run.outputs.stage(output))
+        path = run.outputs.stage(output)
         options = _save_options(destination, fields, keeps_fid)
-        sink = QgsVectorFileWriter.create(path, fields, wkb_type, crs, run.transform_context, options)
+        sink = QgsVectorFileWriter.create(str(path), fields, wkb_type, crs, run.transform_context, options)
         problem = sink.errorMessage() if sink.hasError() else ""
     else:
         sink, run.outputs.sinks[output] = run.algorithm.parameterAsSink(*run.arguments(output), fields, wkb_type, crs)
@@ -184,14 +186,16 @@ def _save_options(destination: Destination, fields: QgsFields, keeps_fid: bool) 
     return options
 
 
-def _is_whole(path: str, count: int) -> bool:
-    options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-    options.skipCrsValidation = True
-    layer = QgsVectorLayer(path, "", "ogr", options)
-    if path.lower().endswith(".csv"):
-        with open(path, "rb") as file:
-            file.seek(0, 2)
-            file.seek(max(file.tell() - 1, 0))
+def _is_whole(path: Path, count: int) -> bool:
+    if path.suffix.lower() == ".csv":
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 1, 0))
             if file.read() != b"\n":
                 return False
-    return layer.isValid() and layer.featureCount() == count
+    with gdal_errors(path.name):
+        dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR)
+        layer = dataset.GetLayer(0)
+        # A Shapefile counts its rows in one file and keeps them in two others, so the last row is read too.
+        layer.SetNextByIndex(max(count - 1, 0))
+        layer.GetNextFeature()
+        return layer.GetFeatureCount() == count

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..core.options import Option
+from ..core.options import PREDICTION_FIELDS, Option
 from .base import Algorithm
-from .fit import PREDICTION_FIELDS, PREDICTION_HELP
+from .fit import PREDICTION_HELP
 from .parameters import INPUT, LEVEL, LOCATION, RASTERS, THREADS, Input, Output
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class PredictFeatures(Algorithm):
         return {}
 
     def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
-        return "INPUT", PREDICTION_FIELDS
+        return "INPUT", [*PREDICTION_FIELDS]
 
 
 class PredictRaster(Algorithm):

@@ -13,7 +13,8 @@ from qgis.core import QgsCoordinateTransform, QgsFeatureRequest
 from ..core.arrays import Bools, Floats
 from ..core.columns import Columns, listed, shown
 from ..core.errors import InputError
-from ..core.prediction import FIELDS, Predictor, prediction_warnings
+from ..core.options import PREDICTION_FIELDS
+from ..core.prediction import Predictor, prediction_warnings
 from ..core.progress import info
 from ..core.raster_grid import RasterGrid, Tile, tile_shape
 from ..core.sample import spread
@@ -44,14 +45,14 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
         # Cells that no raster covers, such as the sea, are not worth a warning.
         covered = np.isfinite(list(values.values())).any(axis=0).sum() if values else len(xy)
         counts[:] += covered, np.isfinite(fields["pred"]).sum(), (fields["applicable"] == 1).sum()
-        return {name: spread(fields[name], inside, len(centres)) for name in FIELDS}
+        return {name: spread(fields[name], inside, len(centres)) for name in PREDICTION_FIELDS}
 
-    cells = write_geotiff(run, "output", grid, crs, FIELDS, compute)
+    cells = write_geotiff(run, "output", grid, crs, PREDICTION_FIELDS, compute)
     if not counts[1]:
         raise InputError("No cell has a value for every covariate; check that the rasters, EXTENT and MASK overlap.")
     run.warnings += prediction_warnings(*counts.tolist(), "cells")
     styles = prediction_styles(predictor, cells)
-    run.outputs.style("output", [replace(style, source=FIELDS.index(str(style.source)) + 1) for style in styles])
+    run.outputs.style("output", [replace(style, source=PREDICTION_FIELDS.index(str(style.source)) + 1) for style in styles])
 
 
 def _covariate_bands(run: Run, names: Sequence[str]) -> dict[str, Band]:

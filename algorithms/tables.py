@@ -58,6 +58,9 @@ class Table:
         self.fields = source.fields()
         limits.refuse_above(source.featureCount(), limits.ROWS, f"rows in {shown(self.name)}", "use a part of it")
         self.features = _read(source.getFeatures(QgsFeatureRequest(), compat.ACCEPT_INVALID_GEOMETRY), source)
+        if getattr(run.parameters[parameter.upper()], "selectedFeaturesOnly", False):
+            # QGIS gives a selection in no particular order.
+            self.features.sort(key=lambda feature: feature.id())
         if not self.has_geometry:
             self._find_header(
                 [header_holds] if header_holds else [name for names, _ in _COORDINATE_NAMES for name in names]

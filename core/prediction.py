@@ -17,10 +17,10 @@ from .evaluation import HeldOut
 from .fitting import Fit, Recipe
 from .geometry import LocalPlane
 from .intervals import LocalQuantiles, held_out_quantiles
+from .options import PREDICTION_FIELDS
 from .progress import stage
 from .sample import Sample
 
-FIELDS = ("pred", "pred_lo", "pred_hi", "dissim", "applicable")
 _ROWS_AT_ONCE = 140_000
 
 
@@ -63,7 +63,7 @@ class Predictor:
             usable &= offset > 0
         if not self._quantiles.finite:
             warnings.append(f"{len(sample)} rows are too few for {self.level:.0%} intervals; add rows or lower LEVEL.")
-        fields = {name: np.full(len(coords), np.nan) for name in FIELDS}
+        fields = {name: np.full(len(coords), np.nan) for name in PREDICTION_FIELDS}
         rows = np.flatnonzero(usable)
         for block in blocks(len(rows), _ROWS_AT_ONCE):
             part = rows[block]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -38,3 +39,12 @@ def reference_data(name):
 
 def reference_values(name):
     return json.loads((REFERENCE / f"{name}.json").read_text())
+
+
+def noisy_table(rows, seed=0):
+    """Points on a 10 km square where target = 1 + 2a - b, with a drift in the effect of a, a bend and noise."""
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform(0, 10_000, (2, rows)).round(2)
+    a, b = rng.normal(size=(2, rows)).round(4)
+    target = 1 + (2 + np.sin(x / 2000)) * a - b + 0.3 * b**2 + np.cos(y / 1500) + rng.normal(0, 0.3, rows)
+    return pd.DataFrame({"x": x + 500_000, "y": y + 5_000_000, "target": target.round(4), "a": a, "b": b})

@@ -49,8 +49,8 @@ def test_base(fit):
     _, results, layer = fit("ols", "base")
     assert estimates(results) == near(BASE_OLS)
     assert 1 - layer.residual.var() / table("base").target.var() == near(0.821877)
-    assert results["moran_residuals"]["i"] == near(0.518828)
-    assert results["moran_residuals"]["z"] == near(12.588110)
+    moran = results["diagnostics"]["residual_moran"]
+    assert (moran["statistic"], moran["z"]) == near((0.518828, 12.588110))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_duplicate_pairs_in_slx_and_kriging(fit, tmp_path):
 
 
 def test_bandwidth_inside_a_stack_is_refused(fit):
-    with pytest.raises(Refused, match="60 samples"):
+    with pytest.raises(Refused, match="60 rows share one location"):
         fit("gwr", "duplicate_stack", **BISQUARE, BANDWIDTH=50)
 
 
