@@ -2,7 +2,9 @@
 
     ./run python benchmarks/speed.py                    the default run; started again, it resumes
     ./run python benchmarks/speed.py --only 'gwr-1000-*' layer      measure these cases again
+    ./run python benchmarks/speed.py --minutes 0        write the page again from the saved results
 
+The cause of a missed target goes in timing/causes.toml, and the page shows it for as long as the target is missed.
 The peers are installed on first use in an environment of their own. gstat needs Rscript on the path (on Debian,
 r-cran-gstat). It runs on Linux and macOS, and the machine should be otherwise idle.
 """
@@ -15,6 +17,7 @@ import math
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -55,18 +58,26 @@ def chosen(given: argparse.Namespace, results: dict[str, Any]) -> list[Case]:
     if given.only:
         return [case for case in CASES if any(fnmatch(case.name, pattern) for pattern in given.only)]
     wanted = [case for case in CASES if case.by_default or given.effort == "full"]
-    return [case for case in wanted if "rows" not in results.get(case.name, {})]
+    unmeasured = [case for case in wanted if "rows" not in results.get(case.name, {})]
+    return sorted(unmeasured, key=lambda case: case.name in results)  # those that failed before come last
 
 
 def measure(case: Case, bench: Bench) -> dict[str, Any]:
+    """`bench` may end the run; a case that overruns its own allowance ends only itself."""
     start, result = time.monotonic(), {}
+    allowance = math.inf if bench.effort == "full" else 60 * case.minutes
     try:
-        result["rows"] = case.measure(bench)
+        result["rows"] = case.measure(replace(bench, deadline=min(bench.deadline, start + allowance)))
+    except OutOfTime:
+        if time.monotonic() >= bench.deadline:
+            raise
+        result["failure"] = f"Not finished in {case.minutes:g} minutes; --full waits for it."
     except JobFailed as failure:
         result["failure"] = str(failure)
     result["seconds"] = time.monotonic() - start
     failures = [part["failure"] for part in (result, *result.get("rows", ())) if "failure" in part]
-    print(f"{case.name}: {result['seconds']:.0f} s", *failures, sep="\n", file=sys.stderr)
+    missed = ", MISSED" * page.missed(result)
+    print(f"{case.name}: {result['seconds']:.0f} s{missed}", *failures, sep="\n", file=sys.stderr)
     return result
 
 
@@ -97,7 +108,7 @@ def main() -> int:
         except OutOfTime:
             print(f"Stopped after {given.minutes:g} minutes; run it again to resume.", file=sys.stderr)
     print(f"The tables are in {given.page}." if given.page else page.tables(CASES, saved, given.effort))
-    return int(any("failure" in result for result in results.values()))
+    return int(any(map(page.missed, results.values())))
 
 
 if __name__ == "__main__":

@@ -49,12 +49,13 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Case:
-    """A part of the run that is saved as one. `measure` gives its rows of `table`."""
+    """A part of the run that is saved as one. `measure` gives its rows of `table`, each with `met`."""
 
     name: str
     table: str
     measure: Callable[[Bench], list[Row]]
     by_default: bool = True
+    minutes: float = 5  # so that one slow case cannot use up the run
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Bench:
         threads = threads or os.cpu_count() or 1
         timer = {"threads": threads, "limit": limit, "clock": clock}
         request = json.dumps({"job": job, "data": asdict(data), "timer": timer, "options": options})
+        if time.monotonic() >= self.deadline:
+            raise OutOfTime
         is_peer = job.split(".")[0] in _PEER_JOBS
         result, log = self.folder / "result.json", self.folder / "log.txt"
         with log.open("w") as stream:

@@ -6,11 +6,9 @@ from .bench import Bench, Case, Measurement, Row
 from .data import Data
 from .growth import prepare
 
-_LONGEST_COMPARISON = {"quick": 0, "default": 600, "full": 0}  # seconds; 0: no limit
-
 
 def _row(work: str, ours: Measurement, target: str, met: bool, note: str = "") -> list[Row]:
-    return [{"work": work, "ours": ours.figures(), "target": target, "met": met and not ours.stopped, "note": note}]
+    return [{"work": work, "ours": ours.figures(), "target": target, "met": met, "note": note}]
 
 
 def _plugin_load(bench: Bench) -> list[Row]:
@@ -38,10 +36,8 @@ def _large_raster(bench: Bench) -> list[Row]:
 def _large_comparison(bench: Bench) -> list[Row]:
     data = bench.sized(Data(200_000))
     prepare(bench, "compare", data)
-    ours = bench.run("commands.run", data, limit=_LONGEST_COMPARISON[bench.effort], algorithm="compare")
+    ours = bench.run("commands.run", data, algorithm="compare")
     work, target = f"`compare` with its defaults, {data.rows:,} rows", "6 GB; report 5 MB"
-    if ours.stopped:
-        return _row(work, ours, target, False, "stopped unfinished")
     report, failed = ours.answer["report_megabytes"], ours.answer["failed"]
     note = f"report {report:.2f} MB" + "".join(f"; {model} failed" for model in failed)
     return _row(work, ours, target, ours.megabytes <= 6000 and report <= 5 and not failed, note)
@@ -50,4 +46,4 @@ def _large_comparison(bench: Bench) -> list[Row]:
 PLUGIN_LOAD = Case("plugin-load", "capacity", _plugin_load)
 ADAPTIVE_GWR = Case("gwr-200000-adaptive", "capacity", _adaptive_gwr)
 LARGE_RASTER = Case("raster-25-million", "capacity", _large_raster)
-LARGE_COMPARISON = Case("compare-200000", "capacity", _large_comparison)
+LARGE_COMPARISON = Case("compare-200000", "capacity", _large_comparison, minutes=30)

@@ -10,6 +10,7 @@ SIDE = 100_000.0  # of the square map, in metres
 CRS = "EPSG:32633"
 # What local kriging is timed with, in gstat's terms.
 NUGGET, PARTIAL_SILL, RANGE, KRIGING_NEIGHBOURS = 0.25, 1.0, 10_000.0, 32
+SPOT_CHECKS = 40  # the first rows, at which a large GWR is compared with exact local regressions
 _TOWNS = 12
 _COMPARED_VALUES = 2000
 

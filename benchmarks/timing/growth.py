@@ -69,7 +69,10 @@ def _measure(algorithm: str, data: Data, bench: Bench) -> list[Row]:
         verdicts.append(checks.equal(1e-5)(command.answer, direct.answer)[0])
     described = [f"{small.rows:,} {_UNITS.get(algorithm, 'rows')}"]
     described += ["clustered"] * small.clustered + [f"{small.covariates} covariates"] * bool(small.covariates)
-    return [{"work": algorithm, "input": ", ".join(described), "python": python, "qgis": qgis, "agree": all(verdicts)}]
+    time, memory = (python[-1][key] / python[0][key] for key in ("wall", "megabytes"))
+    met = all(verdicts) and time <= MOST_TIME_GROWTH and memory <= MOST_MEMORY_GROWTH
+    row = {"work": algorithm, "input": ", ".join(described), "python": python, "qgis": qgis}
+    return [{**row, "growth": [time, memory], "agree": all(verdicts), "met": met}]
 
 
 def cases() -> list[Case]:
@@ -80,5 +83,5 @@ def cases() -> list[Case]:
         for clustered, covariates in product(layouts, (FEW, MANY) if usual.covariates else (0,)):
             data = replace(usual, clustered=clustered, covariates=covariates)
             name = f"growth-{algorithm}" + ("" if data == usual else f"-{'clustered-' * clustered}{covariates}")
-            found.append(Case(name, "growth", partial(_measure, algorithm, data), data == usual))
+            found.append(Case(name, "growth", partial(_measure, algorithm, data), data == usual, minutes=3))
     return found

@@ -6,16 +6,21 @@ import os
 import platform
 import sys
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import tomllib
+
 from . import peer_environment
 from .bench import Case, Row
+from .data import SPOT_CHECKS
 from .growth import MOST_MEMORY_GROWTH, MOST_TIME_GROWTH
 from .races import PATIENCE
 
 START, END = "<!-- timings: start -->", "<!-- timings: end -->"
+_CAUSES = Path(__file__).with_name("causes.toml")
 _RACE = ("Work", "Ours", "Memory", "Peer", "Its time", "Its memory", "Ratio", "Target", "Result", "Answers")
 _CAPACITY = ("Work", "Time", "CPU", "Memory", "Limit", "Result", "Note")
 _GROWTH = ("Algorithm", "Small input", "Python", "Its memory", "Growth", "Result", "`qgis_process`", "Its memory")
@@ -56,8 +61,9 @@ def tables(cases: Sequence[Case], saved: dict[str, Any], effort: str) -> str:
         "Work that takes under 1.5 s is run up to five times and the fastest counts.",
         "### Against the peers",
         f"One thread each; wall time unless marked CPU. The ratio is the peer's time over ours. A peer is stopped at "
-        f"{margin} times the time that meets the target, or {least_seconds} s if that is longer, and its ratio is then "
-        'shown as "more than". AICc is ours less the peer\'s.',
+        f"{margin} times the time that meets the target, but never before {least_seconds} s, and its ratio is then "
+        'shown as "more than". AICc is ours less the peer\'s. Where a GWR peer was stopped or has other data, mgwr '
+        f"checks our fit at {SPOT_CHECKS} samples at our bandwidth. Differences are shares of the largest value.",
         _table(_RACE, map(_race, by_work("peers"))),
         "### Large inputs and start-up",
         "All cores.",
@@ -69,14 +75,32 @@ def tables(cases: Sequence[Case], saved: dict[str, Any], effort: str) -> str:
         "same answer.",
         _table(_GROWTH, map(_growth, rows("growth"))),
         "### Own code against the libraries",
+        "Our own code stands in for a library only where it is twice as fast, or does what the library cannot.",
         _table(_RACE, map(_race, rows("libraries"))),
     ]
-    failed = [f"`{name}`" for name, result in results.items() if "failure" in result]
+    misses = _misses({case.name: results[case.name] for case in cases if missed(results.get(case.name, {}))})
+    if misses:
+        parts += ["### Missed targets", "\n".join(misses)]
     missing = [f"`{case.name}`" for case in cases if case.by_default and case.name not in results]
-    parts += [
-        f"{label}: {', '.join(names)}." for label, names in (("FAILED", failed), ("Not measured", missing)) if names
-    ]
+    if missing:
+        parts += ["### Not measured", f"The run ended before {', '.join(missing)}."]
     return "\n\n".join(parts)
+
+
+def missed(result: dict[str, Any]) -> bool:
+    """Whether a case failed, disagreed with a peer or fell short."""
+    return "failure" in result or not all(row["met"] for row in result.get("rows", ()))
+
+
+def _misses(results: dict[str, Any]) -> list[str]:
+    """A line for each cause, with the cases that it explains."""
+    causes = tomllib.loads(_CAUSES.read_text(encoding="utf-8"))
+    explained: dict[str, list[str]] = {}
+    for name, result in results.items():
+        unknown = result["failure"].splitlines()[-1] if "failure" in result else "The cause is not known."
+        cause = next((text for pattern, text in causes.items() if fnmatch(name, pattern)), unknown)
+        explained.setdefault(" ".join(cause.split()), []).append(f"`{name}`")
+    return [f"- {', '.join(names)}: {cause}" for cause, names in explained.items()]
 
 
 def write(path: Path, text: str) -> None:
@@ -93,7 +117,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
 
 
 def _seconds(figures: Row, clock: str = "wall") -> str:
@@ -114,17 +138,15 @@ def _race(row: Row) -> list[str]:
     target = f"{_figure(row['target'])}×" + (f"; {most / 1000:g} GB" if most else "")
     if "failure" in row:
         return [*cells, "failed", "", "", target, "no ratio", ""]
-    theirs, agree = row["theirs"], row.get("agree", True)
-    ratio = theirs[clock] / ours[clock]
-    met = ratio >= row["target"] and agree and (not most or ours["megabytes"] <= most)
-    cells += [_seconds(theirs, clock), _memory(theirs), f"{'more than ' * theirs['stopped']}{ratio:.3g}×"]
-    return [*cells, target, _result(met), "**DISAGREE**: " * (not agree) + row.get("evidence", "not compared")]
+    theirs = row["theirs"]
+    cells += [_seconds(theirs, clock), _memory(theirs), f"{'more than ' * theirs['stopped']}{_figure(row['ratio'])}×"]
+    return [*cells, target, _result(row["met"]), "**DISAGREE**: " * (not row["agree"]) + row["evidence"]]
 
 
 def _capacity(row: Row) -> list[str]:
     ours = row["ours"]
-    cpu, memory = ("", "") if ours["stopped"] else (f"{_figure(ours['cpu'])} s", _memory(ours))
-    return [row["work"], _seconds(ours), cpu, memory, row["target"], _result(row["met"]), row["note"]]
+    cpu = f"{_figure(ours['cpu'])} s"
+    return [row["work"], _seconds(ours), cpu, _memory(ours), row["target"], _result(row["met"]), row["note"]]
 
 
 def _growth(row: Row) -> list[str]:
@@ -132,7 +154,6 @@ def _growth(row: Row) -> list[str]:
         times, memories = (" → ".join(_figure(run[key]) for run in runs) for key in ("wall", "megabytes"))
         return [f"{times} s", f"{memories} MB"]
 
-    time, memory = (row["python"][-1][key] / row["python"][0][key] for key in ("wall", "megabytes"))
-    result = _result(time <= MOST_TIME_GROWTH and memory <= MOST_MEMORY_GROWTH) if row["agree"] else "**DISAGREE**"
-    growth = f"{time:.1f}×, {memory:.1f}×"
+    result = _result(row["met"]) if row["agree"] else "**DISAGREE**"
+    growth = ", ".join(f"{factor:.1f}×" for factor in row["growth"])
     return [f"`{row['work']}`", row["input"], *both(row["python"]), growth, result, *both(row["qgis"])]

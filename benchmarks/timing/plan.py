@@ -1,13 +1,17 @@
-"""Every case, in the order of the run: the most telling for their time come first."""
+"""Every case, in the order of the run: one of each target first, then the growth, then the dearer sizes."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from . import capacity, growth, races
+from .races import OTHER_KERNELS, USUAL_KERNELS
 
 CASES = (
     capacity.PLUGIN_LOAD,
     races.layer_copy(),
-    *races.gwr(1000),
+    *races.gwr(1000, USUAL_KERNELS + OTHER_KERNELS),
+    *races.gwr(4000, USUAL_KERNELS, patience=60),
     races.local_kriging(),
     *races.local_moran(20_000),
     races.gwr_million(clustered=False),
@@ -15,14 +19,15 @@ CASES = (
     races.mgwr(1000),
     races.seven(500),
     races.seven(2000),
-    *races.gwr(4000),
     *races.local_moran(200_000),
     capacity.LARGE_RASTER,
-    *growth.cases(),
     *races.libraries(),
-    capacity.LARGE_COMPARISON,
-    *races.gwr(20_000),
+    *growth.cases(),
+    *races.gwr(20_000, USUAL_KERNELS),
+    *races.gwr(4000, OTHER_KERNELS),
+    *races.gwr(1000, USUAL_KERNELS, covariates=growth.MANY),
     races.mgwr(2000),
-    races.mgwr(5000),
     races.gwr_million(clustered=True),
+    capacity.LARGE_COMPARISON,
+    *(replace(case, by_default=False) for case in (races.mgwr(5000), *races.gwr(20_000, OTHER_KERNELS))),
 )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import Any
+from functools import cache
+from typing import Any, Callable
 
 from . import checks
 from .bench import Bench, Case, JobFailed, Measurement, Row
@@ -38,6 +40,8 @@ class Race:
     clock: str = "wall"
     most_megabytes: float | None = None
     needs_layer: bool = False
+    patience: float = 0  # seconds that a peer gets in any case, so that its answer can be compared
+    spot_check: str = ""  # the job that checks our answer where no peer has given one for the same data
 
     def __call__(self, bench: Bench) -> list[Row]:
         data = bench.sized(self.data)
@@ -46,11 +50,22 @@ class Race:
         ours = bench.run(self.job, data, threads=1, **self.options)
         title = self.title.format(rows=f"{data.rows:,}")
         shared = {"work": title, "clock": self.clock, "most_megabytes": self.most_megabytes, "ours": ours.figures()}
-        return [{**shared, **self._against(peer, bench, data, ours)} for peer in self.peers]
 
-    def _against(self, peer: Peer, bench: Bench, data: Data, ours: Measurement) -> Row:
+        @cache
+        def fallback() -> checks.Verdict:
+            if not self.spot_check:
+                return True, "not compared"
+            exact = bench.run(self.spot_check, data, bandwidth=ours.answer["bandwidth"], **self.options)
+            agree, evidence = checks.equal(1e-3)(ours.answer, exact.answer)
+            return agree, f"at our bandwidth, fits {evidence}"
+
+        return [{**shared, **self._against(peer, bench, data, ours, fallback)} for peer in self.peers]
+
+    def _against(
+        self, peer: Peer, bench: Bench, data: Data, ours: Measurement, fallback: Callable[[], checks.Verdict]
+    ) -> Row:
         margin, least_seconds = PATIENCE[bench.effort]
-        limit = max(margin * peer.target * getattr(ours, self.clock), least_seconds)
+        limit = max(margin * peer.target * getattr(ours, self.clock), least_seconds, self.patience)
         options, row = {**self.options, **peer.options}, {"peer": peer.name, "target": peer.target}
         if peer.rows:
             data = bench.sized(replace(data, rows=peer.rows))
@@ -58,32 +73,31 @@ class Race:
         try:
             theirs = bench.run(peer.job, data, 1, limit, self.clock, **options)
         except JobFailed as failure:
-            return {**row, "failure": str(failure)}
-        row["theirs"] = theirs.figures()
-        if self.check and not theirs.stopped:
-            row["agree"], row["evidence"] = self.check(ours.answer, theirs.answer)
-        elif self.check and peer is self.peers[0] and "bandwidth" in ours.answer:
-            # It had no time for its search, but one fit shows whether our AICc is true.
-            fit = bench.run(peer.job, data, bandwidth=ours.answer["bandwidth"], **options)
-            excess = ours.answer["aicc"] - fit.answer["aicc"]
-            row["agree"], row["evidence"] = abs(excess) <= 0.01, f"AICc {excess:+.3f} at our bandwidth"
-        return row
+            return {**row, "failure": str(failure), "met": False}
+        agree, evidence = self.check(ours.answer, theirs.answer) if self.check and not theirs.stopped else fallback()
+        ratio = getattr(theirs, self.clock) / getattr(ours, self.clock)
+        met = agree and ratio >= peer.target and ours.megabytes <= (self.most_megabytes or math.inf)
+        return {**row, "theirs": theirs.figures(), "ratio": ratio, "agree": agree, "evidence": evidence, "met": met}
 
 
 def _layout(data: Data) -> str:
     return "clustered" if data.clustered else "uniform"
 
 
-def gwr(rows: int) -> list[Case]:
-    """By default the largest size has the two kernels that are most used."""
+USUAL_KERNELS = (("fixed", "exponential"), ("adaptive", "bisquare"))
+OTHER_KERNELS = (("fixed", "gaussian"), ("fixed", "bisquare"), ("adaptive", "exponential"), ("adaptive", "gaussian"))
+
+
+def gwr(rows: int, kernels: Sequence[tuple[str, str]], covariates: int = 4, patience: float = 0) -> list[Case]:
     peers = Peer("pygwmodel", "peers.gwr_pygwmodel", 20), Peer("mgwr", "peers.gwr_mgwr", 20)
     cases = []
-    for kernel, kind in product(("exponential", "gaussian", "bisquare"), ("fixed", "adaptive")):
-        data = Data(rows, clustered=kind == "adaptive" and kernel != "bisquare")
-        title = f"GWR, {kind} {kernel}, {{rows}} {_layout(data)}"
-        race = Race(title, "ours.gwr", data, peers, checks.aicc_no_worse, {"kernel": kernel, "bandwidth_type": kind})
-        usual = rows <= 4000 or (kernel, kind) in (("exponential", "fixed"), ("bisquare", "adaptive"))
-        cases.append(Case(f"gwr-{rows}-{kind}-{kernel}", "peers", race, usual))
+    for kind, kernel in kernels:
+        data = Data(rows, covariates, clustered=kernel == "gaussian")
+        title = f"GWR, {kind} {kernel}, {{rows}} {_layout(data)}, {covariates} covariates"
+        options = {"kernel": kernel, "bandwidth_type": kind}
+        race = Race(title, "ours.gwr", data, peers, checks.aicc_no_worse, options)
+        race = replace(race, patience=patience, spot_check="peers.gwr_at_samples")
+        cases.append(Case(f"gwr-{rows}-{kind}-{kernel}" + "-wide" * (covariates > 4), "peers", race))
     return cases
 
 
@@ -91,22 +105,20 @@ def gwr_million(clustered: bool) -> Case:
     data, peer = Data(1_000_000, clustered=clustered), Peer("mgwr", "peers.gwr_mgwr", 1, rows=5000)
     options = {"kernel": "exponential", "bandwidth_type": "fixed"}
     title = f"GWR, fixed exponential, {{rows}} {_layout(data)}"
-    race = Race(title, "ours.gwr", data, (peer,), None, options, most_megabytes=3000)
-    return Case(f"gwr-million-{_layout(data)}", "peers", race, not clustered)
+    race = Race(title, "ours.gwr", data, (peer,), None, options, most_megabytes=3000, spot_check="peers.gwr_at_samples")
+    return Case(f"gwr-million-{_layout(data)}", "peers", race)
 
 
 def mgwr(rows: int) -> Case:
     peers = (Peer("mgwr", "peers.mgwr", 30),)
     race = Race("MGWR, 2 covariates, {rows}", "ours.mgwr", Data(rows, 2), peers, checks.same_multiscale_fit)
-    return Case(f"mgwr-{rows}", "peers", race, rows <= 2000)
+    return Case(f"mgwr-{rows}", "peers", replace(race, patience=100 * (rows <= 1000)), minutes=10)
 
 
 def seven(rows: int) -> Case:
     peers = (Peer("mgwr, PyKrige, scikit-learn", "seven.compare", 5 if rows >= 2000 else 3),)
-    race = Race(
-        "Seven models, five folds, {rows}", "ours.seven", Data(rows), peers, checks.errors_no_worse, clock="cpu"
-    )
-    return Case(f"seven-{rows}", "peers", race)
+    race = Race("Seven models, five folds, {rows}", "ours.seven", Data(rows), peers, checks.errors_no_worse)
+    return Case(f"seven-{rows}", "peers", replace(race, clock="cpu", patience=60))
 
 
 def local_moran(rows: int) -> list[Case]:
@@ -114,7 +126,7 @@ def local_moran(rows: int) -> list[Case]:
     cases = []
     for name, height in (("noise", 0), ("patterned", 2)):
         data = Data(rows, 0, pattern=height)
-        race = Race(f"Local Moran, {{rows}}, {name}", "ours.moran", data, peers, checks.same_local_moran)
+        race = Race(f"Local Moran, {{rows}}, {name}", "ours.moran", data, peers, checks.same_local_moran, patience=45)
         cases.append(Case(f"moran-{rows}-{name}", "peers", race))
     return cases
 

@@ -18,7 +18,17 @@ from spatialregression.core.validation import Validation
 from spatialregression.core.weights import spatial_weights
 
 from ..checks import Answer
-from ..data import KRIGING_NEIGHBOURS, NUGGET, PARTIAL_SILL, RANGE, Data, excerpt, kriging_points, voronoi_cells
+from ..data import (
+    KRIGING_NEIGHBOURS,
+    NUGGET,
+    PARTIAL_SILL,
+    RANGE,
+    SPOT_CHECKS,
+    Data,
+    excerpt,
+    kriging_points,
+    voronoi_cells,
+)
 from ..worker import Timer
 from .interface import import_models, sample_of
 
@@ -36,7 +46,8 @@ def _local_model(timer: Timer, data: Data, id: str, params: dict[str, Any]) -> A
     def work() -> Answer:
         model = MODELS[id].build(params).fit(*arrays)
         model.local_fields(data.names)
-        return {**model.numbers(), "fitted": excerpt(model.fitted())}
+        fitted = model.fitted()
+        return {**model.numbers(), "fitted": excerpt(fitted), "first_fitted": excerpt(fitted[:SPOT_CHECKS])}
 
     return _timed(timer, work)
 

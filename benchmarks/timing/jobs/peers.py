@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..checks import Answer
-from ..data import KRIGING_NEIGHBOURS, NUGGET, PARTIAL_SILL, RANGE, Data, excerpt, kriging_points, voronoi_cells
+from ..data import (
+    KRIGING_NEIGHBOURS,
+    NUGGET,
+    PARTIAL_SILL,
+    RANGE,
+    SPOT_CHECKS,
+    Data,
+    excerpt,
+    kriging_points,
+    voronoi_cells,
+)
 from ..worker import Timer
 
 _PYKRIGE_VARIOGRAM = "exponential", {"nugget": NUGGET, "psill": PARTIAL_SILL, "range": 3 * RANGE}
@@ -47,7 +57,7 @@ def gwr_mgwr(timer: Timer, data: Data, kernel: str, bandwidth_type: str) -> Answ
     return timer(lambda: {"aicc": GWR(*arrays, Sel_BW(*arrays, **options).search(), **options).fit().aicc})
 
 
-def gwr_pygwmodel(timer: Timer, data: Data, kernel: str, bandwidth_type: str, bandwidth: float | None = None) -> Answer:
+def gwr_pygwmodel(timer: Timer, data: Data, kernel: str, bandwidth_type: str) -> Answer:
     from pygwmodel import BandwidthWeight, CRSDistance, GWRBasic
 
     X, y, coords = data.arrays()
@@ -56,13 +66,22 @@ def gwr_pygwmodel(timer: Timer, data: Data, kernel: str, bandwidth_type: str, ba
 
     def work() -> Answer:
         # A search ignores the bandwidth that it is given.
-        weight = BandwidthWeight(float(bandwidth or data.rows), bandwidth_type == "adaptive", shape)
+        weight = BandwidthWeight(float(data.rows), bandwidth_type == "adaptive", shape)
         model = GWRBasic(table, "target", data.names, weight, CRSDistance())
-        return {
-            "aicc": model.fit(None if bandwidth else GWRBasic.BandwidthSelectionCriterionType.AIC).diagnostic["AICc"]
-        }
+        return {"aicc": model.fit(GWRBasic.BandwidthSelectionCriterionType.AIC).diagnostic["AICc"]}
 
     return timer(work)
+
+
+def gwr_at_samples(timer: Timer, data: Data, kernel: str, bandwidth_type: str, bandwidth: float) -> Answer:
+    """The fitted values of the first rows, each from its own exact local regression. It is not timed."""
+    from mgwr.gwr import GWR
+
+    X, y, coords = data.arrays()
+    model = GWR(coords, y[:, None], X, bandwidth, kernel=kernel, fixed=bandwidth_type == "fixed", n_jobs=1)
+    # Given a scale and residuals, it predicts without first fitting at every sample.
+    fit = model.predict(coords[:SPOT_CHECKS], X[:SPOT_CHECKS], 1.0, np.zeros(len(y)))
+    return {"first_fitted": excerpt(fit.predictions)}
 
 
 def mgwr(timer: Timer, data: Data) -> Answer:
