@@ -43,7 +43,7 @@ def summarise(sweep: Sweep) -> dict[str, Any]:
     else:
         measures = ["r2", "nrmse", "residual_moran"]
         results["ranking"] = _ranking(table, [], ["rmse", *measures])
-        results["by_nugget"] = means(table, ["nugget", "model"], measures)
+        results["by_nugget"] = means(table, ["nugget", "model"], ["rmse", *measures])
     return plain(results)
 
 
@@ -98,13 +98,19 @@ def _nearest(table: pd.DataFrame, setting: str, value: float) -> pd.DataFrame:
 
 
 def _ranking(table: pd.DataFrame, by: list[str], measures: list[str]) -> list[dict[str, Any]]:
-    """The models from the lowest mean error up, with the share of data sets on which each was within 5% of the best."""
+    """The models from the lowest mean error up.
+
+    `near_best` is the share of data sets on which a model was within 5% of the best, and `behind` its mean distance
+    from the first model on the same data sets.
+    """
     data_set = list(table.loc[:, :"seed"])
     # A model that fails on the hardest data sets must not win by that.
     table = _preferring(table, table.groupby(data_set)["model"].transform("size") == table["model"].nunique())
     lowest = table.groupby(data_set)["rmse"].transform("min")
-    table = table.assign(near_best=(table["rmse"] <= 1.05 * lowest + 1e-9).astype(float))
-    rows = means(table, [*by, "model"], [*measures, "near_best", "seconds"])
+    mean_error = table.groupby([*by, "model"])["rmse"].transform("mean")
+    leader = table.loc[mean_error.sort_values(kind="stable").index].groupby(data_set)["rmse"].transform("first")
+    table = table.assign(near_best=(table["rmse"] <= 1.05 * lowest + 1e-9).astype(float), behind=table["rmse"] - leader)
+    rows = means(table, [*by, "model"], [*measures, "near_best", "behind", "seconds"])
     return sorted(rows, key=lambda row: (*(row[name] for name in by), row["rmse"]))
 
 

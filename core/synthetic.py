@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -222,9 +223,7 @@ def _zonal_means(surfaces: Floats, seeds: Floats) -> Floats:
 
 def _voronoi(seeds: Floats, size: int) -> tuple[list[Floats], Any]:
     """The seeds' polygons within the square, and which of them share an edge."""
-    # Mirroring the seeds in each side makes the sides edges of the diagram.
-    mirrored = [seeds * flip + edge * (1 - flip) for flip in np.array([[-1, 1], [1, -1]]) for edge in (0, size)]
-    diagram = Voronoi(np.vstack([seeds, *mirrored]))
+    diagram = Voronoi(np.vstack([seeds, *_mirror_images(seeds, size)]))
     vertices = np.clip(diagram.vertices.round(11), 0, size)
     rings = []
     for seed, region in zip(seeds, diagram.point_region):
@@ -235,6 +234,18 @@ def _voronoi(seeds: Floats, size: int) -> tuple[list[Floats], Any]:
     pairs = diagram.ridge_points[(diagram.ridge_points < len(seeds)).all(axis=1)]
     touching = sparse.csr_matrix((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(seeds), len(seeds)))
     return rings, touching + touching.T
+
+
+def _mirror_images(seeds: Floats, size: int) -> Iterator[Floats]:
+    """The seeds that could own a part of a side, mirrored in it, which makes the side an edge of the diagram."""
+    along, step = np.linspace(0, size, 1001, retstep=True)
+    neighbours = Neighbours(seeds)
+    for axis, edge in product((0, 1), (0, size)):
+        side = np.insert(along[:, None], axis, edge, axis=1)
+        reach = neighbours.nearest(side, 1)[0].max() + step
+        images = seeds[np.abs(seeds[:, axis] - edge) <= reach]
+        images[:, axis] = 2 * edge - images[:, axis]
+        yield images
 
 
 def _centroid(ring: Floats) -> Floats:

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 from spatialregression.core import sweep as sweep_module
 from spatialregression.core.errors import Cancelled, InputError
@@ -224,3 +225,12 @@ def test_the_ranking_uses_only_data_sets_on_which_every_model_ran():
     errors = [row["rmse"] for row in sweep.rows if (row["model"], row["samples"]) == ("ols", 60)]
     assert ranking["ols"]["count"] == ranking["pls"]["count"] == 4
     assert ranking["ols"]["rmse"] == pytest.approx(np.mean(errors))
+
+
+def test_the_gap_to_the_leader_has_the_interval_of_a_paired_test():
+    sweep = run_sweep(Counting(), ["slx", "ols"], repeats=3)
+    first, second = summarise(sweep)["ranking"]
+    errors = [[row["rmse"] for row in sweep.rows if row["model"] == ranked["model"]] for ranked in (second, first)]
+    interval = ttest_rel(*errors).confidence_interval()
+    assert first["behind"] == 0
+    assert second["behind"] + second["behind_margin"] * np.array([-1, 1]) == pytest.approx(interval)

@@ -114,6 +114,14 @@ def test_polygons_tile_the_square_and_hold_their_cells_means():
     assert np.array_equal(data.adjacency.toarray() > 0, touching)
 
 
+@pytest.mark.parametrize("polygons", [10, 11, 40, 3000])
+def test_any_number_of_polygons_fills_the_square(polygons):
+    for seed in range(3 if polygons > 100 else 30):
+        rings = simulate_autocorrelation(polygons=polygons, size=4, range=2, seed=seed).rings
+        areas = [(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2 for x, y in (ring.T for ring in rings)]
+        assert sum(areas) == pytest.approx(16, abs=1e-9)
+
+
 def test_the_polygons_target_satisfies_the_formula():
     f = simulate_autocorrelation().fields()
     products = f["x1"] * f["x2"] * f["beta11"] + f["x3"] * f["x4"] * f["beta12"] + f["x5"] * f["x6"] * f["beta13"]
