@@ -52,9 +52,11 @@ def plain_scores(X, y, weights):
     hat = np.einsum("ij,ijk->ik", with_intercept(X), projections(X, weights))
     residual, trace = y - hat @ y, np.trace(hat)
     aicc = rows * np.log(2 * np.pi * np.mean(residual**2)) + rows * (rows + trace) / (rows - 2 - trace)
-    with np.errstate(all="ignore"):
-        cv = np.mean((residual / (1 - hat.diagonal())) ** 2)
-    return {"aicc": aicc if trace < rows - 2 else np.inf, "cv": cv if hat.diagonal().max() < 1 - 1e-7 else np.inf}
+    # A row that is fitted by itself alone has only the global fit to predict it.
+    alone = hat.diagonal() > 1 - 1e-7
+    overall = y - with_intercept(X) @ np.linalg.lstsq(with_intercept(X), y, rcond=None)[0]
+    cv = np.mean(np.where(alone, overall, residual / np.where(alone, 1, 1 - hat.diagonal())) ** 2)
+    return {"aicc": aicc if trace < rows - 2 else np.inf, "cv": cv}
 
 
 def stacked(fields, prefix, names):

@@ -57,14 +57,15 @@ class Grid:
         parallel_map(smooth, range(values.shape[1]))
         return table
 
-    def read(self, table: Floats, values: Floats, batch: Batch, squared: bool) -> tuple[Floats, Bools]:
-        """The sums by column and point, and which points the grid covers."""
+    def read(self, tables: list[Floats], parts: list[tuple[Floats, bool]], batch: Batch) -> tuple[Floats, Bools]:
+        """The sums by column and point, and which points the grid covers. Each table is a part, convolved."""
         shares, within, inside = self._locate(self.tree.plane(batch.points))
-        sums = shares @ table
+        x, y = (2 * within * (1 - within)).T
+        sums = [shares @ table for table in tables]
         if batch.own:
             # Binning blurs a sample's weight on itself, which the hat values need to be exactly 1.
-            x, y = (2 * within * (1 - within)).T
-            side, corner = self._weights(np.sqrt([1.0, 2.0]), squared)
-            blurred = (1 - x) * (1 - y) + (x + y - 2 * x * y) * side + x * y * corner
-            sums += (1 - blurred)[:, None] * values[batch.rows]
-        return np.ascontiguousarray(sums.T), inside
+            for total, (values, squared) in zip(sums, parts):
+                side, corner = self._weights(np.sqrt([1.0, 2.0]), squared)
+                blurred = (1 - x) * (1 - y) + (x + y - 2 * x * y) * side + x * y * corner
+                total += (1 - blurred)[:, None] * values[batch.rows]
+        return np.ascontiguousarray(np.hstack(sums).T), inside

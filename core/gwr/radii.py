@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,15 @@ class Weighting:
     tree: SampleTree
     kernel: Kernel
     adaptive: bool
+    _remembered: dict[tuple[float, ...], Floats] = field(default_factory=dict, init=False, compare=False)
+
+    def remembered_radii(self, batch: Batch, bandwidths: Floats, coarseness: float) -> Floats:
+        """`radii` at the samples, counted only once, since multiscale GWR scans the same ladder many times."""
+        name = batch.rows[0], batch.rows[-1], len(batch.rows), coarseness
+        new = np.array([bandwidth for bandwidth in bandwidths if (*name, bandwidth) not in self._remembered])
+        if len(new):
+            self._remembered.update(zip(((*name, bandwidth) for bandwidth in new), self.radii(batch, new, coarseness)))
+        return np.array([self._remembered[(*name, bandwidth)] for bandwidth in bandwidths])
 
     def radii(self, batch: Batch, bandwidths: Floats, coarseness: float = 0.0) -> Floats:
         """A row for each bandwidth. With some `coarseness`, many neighbours are counted among fewer samples."""

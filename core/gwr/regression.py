@@ -36,18 +36,21 @@ class LocalRegression:
 
     scored_rows = 32_768
 
-    def __init__(self, weighting: Weighting, design: Floats, response: Floats) -> None:
+    def __init__(self, weighting: Weighting, design: Floats, response: Floats, overall: Floats | None = None) -> None:
         self.weighting, self.design = weighting, design
         self.terms = design.shape[1]
         self.pairs = pair_count(self.terms)
-        self.overall = np.linalg.lstsq(design, response, rcond=None)[0]
+        self.overall = np.linalg.lstsq(design, response, rcond=None)[0] if overall is None else overall
         self.residual = response - design @ self.overall
         # Below this a sum of squares is rounding error, which must not steer the search.
         self.least_rss = max(1e-24 * float(response @ response), 1e-300)
         # The residual enters at unit size, so that any units fit in single precision.
         self.unit = max(float(np.abs(self.residual).max()), 1e-150)
-        self.values = moments(design, self.residual / self.unit)
+        self.values = self._moments()
         self.sums = KernelSums(weighting.tree, weighting.kernel, self.values)
+
+    def _moments(self) -> Floats:
+        return moments(self.design, self.residual / self.unit)
 
     def aicc(self, loss: Floats, trace: Floats) -> Floats:
         return gaussian_aicc(np.maximum(loss, self.least_rss), trace, len(self.design))
@@ -132,9 +135,16 @@ class LocalFit:
         sums, solve = self.sums, self.regression.coefficients
         return self.smoother.map(lambda batch, radii: solve(sums(batch, radii)), self.columns, points)
 
-    def at_samples(self) -> Floats:
-        sums, fit = self.sums, self.regression.fit
-        return self.smoother.map(lambda batch, radii: fit(sums(batch, radii), batch), self.columns)
+    def at_samples(self) -> tuple[Floats, Floats]:
+        """The rows of `LocalRegression.fit`, and the sums behind them."""
+        summer = self.sums
+
+        def fit(batch: Batch, radii: Floats) -> Floats:
+            sums = summer(batch, radii)
+            return np.vstack([self.regression.fit(sums, batch), sums])
+
+        table = self.smoother.map(fit, self.columns)
+        return table[:3], table[3:]
 
 
 def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = True) -> LocalFit:
@@ -144,8 +154,8 @@ def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = T
     batch = _check_points(weighting)
     radii = exact.radii(batch)
     together = replace(batch, tiles=[slice(0, len(radii))], low=weighting.tree.low[1:2], high=weighting.tree.high[1:2])
-    sums = regression.sums(together, radii[None], precision=exact.precision)[:, 0]
-    squared_sums = regression.sums(together, radii[None], precision=exact.precision, squared=True)[:, 0]
+    both = regression.sums(together, radii[None], precision=exact.precision, squared=regression.sums)
+    sums, squared_sums = np.split(both[:, 0], 2)
     truth = regression.coefficients(sums)
     errors = np.sqrt(regression.variances(sums, squared_sums, np.eye(regression.terms)))
     noise = np.sqrt(np.mean((regression.residual[batch.rows] - _explained(regression, sums, batch)) ** 2))

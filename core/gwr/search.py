@@ -12,7 +12,7 @@ from typing import Callable, Protocol
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..arrays import Floats, blocks
+from ..arrays import Bools, Floats, blocks
 from ..errors import InputError
 from ..geometry import location_ids, true_distance
 from ..progress import parallel_map, stage
@@ -88,13 +88,14 @@ class Search:
     def run(self, limits: tuple[float, float]) -> Choice:
         tried = self._ladder(*limits)
         with stage(0, 0.4):
-            scores = self._scan(tried) if self.rows <= 3 * TILE else self._piloted_scan(tried)
+            piloted = self._piloted_scan(tried) if self.rows > 3 * TILE else None
+            scores, measured = piloted or (self._scan(tried), np.ones(len(tried), dtype=bool))
         if not np.isfinite(scores).any():
             raise InputError("No bandwidth leaves enough rows to judge the fit; add rows or use fewer covariates.")
         if self.small and self.weighting.adaptive:
             return Choice(tried[scores.argmin()], tried, scores, limits)
         with stage(0.4, 1):
-            score, best = min(self._descend(start, limits) for start in _dips(tried, scores))
+            score, best = min(self._descend(start, limits) for start in _dips(tried, scores, measured))
         if not np.isfinite(score):
             score, best = scores.min(), tried[scores.argmin()]
         tried, first = np.unique(np.r_[best, tried], return_index=True)
@@ -111,7 +112,7 @@ class Search:
         return self.problem.losses(batch, radii, coarseness, None if self.small else slack)
 
     def _scan_losses(self, batch: Batch, bandwidths: Floats, coarseness: float) -> Floats:
-        radii = self.weighting.radii(batch, bandwidths, 2 * coarseness)
+        radii = self.weighting.remembered_radii(batch, bandwidths, 2 * coarseness)
         # Bandwidths that are scored together share their distances, but also the work of the most demanding.
         groups = blocks(len(radii), 1 if coarseness else 32)
         return np.hstack([self._losses(batch, radii[group], coarseness, slack=0.2) for group in groups])
@@ -119,8 +120,11 @@ class Search:
     def _scan(self, bandwidths: Floats) -> Floats:
         return self._scores(lambda batch: self._scan_losses(batch, bandwidths, self.rough).sum(axis=2))
 
-    def _piloted_scan(self, bandwidths: Floats) -> Floats:
-        """Scores a few samples first, and the rest only at the bandwidths that are not clearly beaten there."""
+    def _piloted_scan(self, bandwidths: Floats) -> tuple[Floats, Bools] | None:
+        """Scores a few samples first, and the rest only at the bandwidths that are not clearly beaten there.
+
+        Gives the scores and which of them are more than estimates, or None if the few samples tell nothing.
+        """
         tree = self.weighting.tree
         if self.rows <= _SCATTERED_ROWS:
             pilot, coarseness = tree.scattered_batches(TILE * int(np.clip(self.rows // 2000, 1, 4))), 0.0
@@ -134,11 +138,13 @@ class Search:
         jackknife = self._score((losses.sum(axis=2, keepdims=True) - losses) / (count - 1))
         finite = np.isfinite(jackknife).all(axis=1)
         if not finite.any():
-            return self._scan(bandwidths)
+            return None
         best = np.where(finite, scores, np.inf).argmin()
         errors = np.zeros(len(scores))
         errors[finite] = np.sqrt(count * (jackknife[finite] - jackknife[best]).var(axis=1))
-        contending = scores - scores[best] <= 3 * errors
+        # Where the fits all but interpolate, the scores are too wild for their errors to say anything.
+        contending = (scores - scores[best] <= 3 * errors) & (losses[1].mean(axis=1) < 0.8)
+        contending[max(best - 1, 0) : best + 2] = True
         with stage(0.3, 1):
             # The pilot misses rare samples with large errors, so a contender at the edge brings in its neighbour.
             full = np.full(len(scores), np.nan)
@@ -147,9 +153,9 @@ class Search:
                 contending = np.isnan(full) & (np.abs(np.arange(len(full)) - np.nanargmin(full)) == 1)
         known = np.flatnonzero(np.isfinite(full) & finite)
         if not len(known):
-            return self._scan(bandwidths)
+            return None
         shift = np.interp(np.arange(len(full)), known, full[known] - scores[known])
-        return np.where(np.isnan(full), np.maximum(scores + shift, full[known].min() + errors), full)
+        return np.where(np.isnan(full), np.maximum(scores + shift, full[known].min() + errors), full), ~np.isnan(full)
 
     def _score(self, means: Floats) -> Floats:
         loss, hat, held_out = means
@@ -217,14 +223,14 @@ class Search:
         return float(scores.min()), float(window[scores.argmin()])
 
 
-def _dips(bandwidths: Floats, scores: Floats) -> list[float]:
+def _dips(bandwidths: Floats, scores: Floats, measured: Bools) -> list[float]:
     """The likely bottoms of those local minima of a scan that might hide the lowest score."""
     padded = np.r_[np.inf, scores, np.inf]
     logs = np.log(bandwidths)
     starts = []
     for index in np.argsort(scores):
         around = padded[[index, index + 2]]
-        if not np.isfinite(scores[index]) or scores[index] > around.min():
+        if not (measured[index] and np.isfinite(scores[index])) or scores[index] > around.min():
             continue
         # Between its neighbours a curve hardly falls by more than half of what it rises to them.
         rise = np.max(around[np.isfinite(around)] - scores[index], initial=0)

@@ -7,14 +7,15 @@ from typing import Callable
 
 import numpy as np
 
-from ..arrays import Floats
-from ..progress import one_native_thread, parallel_iter
+from ..arrays import Floats, Ints
+from ..progress import one_native_thread, parallel_iter, parallel_map
 from .grid import Grid
 from .radii import Weighting
-from .sums import KernelSums, Precision, radius_class
+from .sums import KernelSums, Precision, radius_class, weight_blocks
 from .tree import Batch
 
 Summer = Callable[[Batch, Floats], Floats]
+_DOUBLE_ROWS = 512
 
 
 def batch_size(columns: int) -> int:
@@ -35,7 +36,7 @@ class Smoother:
 
     def __post_init__(self) -> None:
         # Single-precision weights, good to seven digits, pay off only where there are many exponentials to take.
-        if self.weighting.kernel.compact or self.weighting.tree.count <= 512:
+        if self.weighting.kernel.compact or self.weighting.tree.count <= _DOUBLE_ROWS:
             self.precision = Precision.DOUBLE
 
     def radii(self, batch: Batch) -> Floats:
@@ -47,21 +48,20 @@ class Smoother:
             self._sample_radii = gather(lambda batch: self.radii(batch)[None], batches)[0]
         return self._sample_radii
 
-    def summer(self, sums: KernelSums, squared: bool = False) -> Summer:
-        """A function from a batch and its radii to the sums, by column and point."""
+    def summer(self, sums: KernelSums, squared: KernelSums | None = None) -> Summer:
+        """A function from a batch and its radii to the sums, by column and point, as `KernelSums` gives them."""
 
         def by_tree(batch: Batch, radii: Floats) -> Floats:
             return sums(batch, radii[None], self.coarseness, self.precision, squared)[:, 0]
 
         grid = self.grid
         if grid is None:
-            if self.coarseness:
-                sums.proxies()
             return by_tree
-        table = grid.convolve(sums.values, squared)
+        parts = [(sums.values, False), *([(squared.values, True)] if squared else [])]
+        tables = [grid.convolve(*part) for part in parts]
 
         def by_grid(batch: Batch, radii: Floats) -> Floats:
-            result, inside = grid.read(table, sums.values, batch, squared)
+            result, inside = grid.read(tables, parts, batch)
             return result if inside.all() else np.where(inside, result, by_tree(batch, radii))
 
         return by_grid
@@ -78,10 +78,46 @@ class Smoother:
                 batches = tree.point_batches(points, size, radius_class(tree, radii))
         return gather(lambda batch: function(batch, radii[batch.rows]), batches)
 
-    def sums(self, values: Floats, squared: bool = False) -> Floats:
-        """The sums at every sample, by column."""
-        sums = KernelSums(self.weighting.tree, self.weighting.kernel, values)
-        return self.map(self.summer(sums, squared), min(values.shape[1], 50))
+    def sums(self, values: Floats, squared: Floats | None = None) -> Floats:
+        """The sums at every sample, by column; those of `squared`, under squared weights, follow."""
+        return self.map(self.summer(self.table(values), None if squared is None else self.table(squared)), 50)
+
+    def table(self, values: Floats) -> KernelSums:
+        return KernelSums(self.weighting.tree, self.weighting.kernel, values)
+
+
+class KeptWeights:
+    """A smoother's sums at the samples, for many sets of values. Its weights are kept as far as `room` bytes go."""
+
+    def __init__(self, smoother: Smoother, room: int) -> None:
+        self.smoother, self.room = smoother, room
+        self.batches = smoother.weighting.tree.sample_batches(1024)
+        self.kept: dict[int, list[tuple[slice, Ints | slice, Floats]]] = {}
+        smoother.sample_radii()
+
+    def _blocks(self, index: int) -> list[tuple[slice, Ints | slice, Floats]]:
+        if index in self.kept:
+            return self.kept[index]
+        smoother, batch = self.smoother, self.batches[index]
+        tree, radii = smoother.weighting.tree, smoother.sample_radii()[None, batch.rows]
+        precision = Precision.DOUBLE if tree.count <= _DOUBLE_ROWS else Precision.MIXED
+        made = weight_blocks(tree, smoother.weighting.kernel, batch, radii, smoother.coarseness, precision)
+        found = [(tile, places, next(series)) for tile, places, series in made]
+        if sum(weights.nbytes for _, _, weights in found) * len(self.batches) <= self.room:
+            self.kept[index] = found
+        return found
+
+    def __call__(self, values: Floats) -> Floats:
+        """By sample and column, in the type of `values`."""
+        table, result = self.smoother.table(values), np.zeros_like(values)
+
+        def add_up(index: int) -> None:
+            mine = result[self.batches[index].rows[0] :]
+            for tile, places, weights in self._blocks(index):
+                mine[tile] += weights.astype(values.dtype, copy=False) @ table.at(places)
+
+        parallel_map(add_up, range(len(self.batches)))
+        return result
 
 
 def gather(function: Callable[[Batch], Floats], batches: list[Batch]) -> Floats:

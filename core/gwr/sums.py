@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -16,11 +17,8 @@ from ..arrays import Floats, Ints, blocks
 from ..geometry import on_sphere, true_distance
 from ..progress import checkpoint
 from .kernels import Kernel
-from .tree import TILE, Batch, SampleTree
+from .tree import KNOTS, PROXIES, TILE, Batch, SampleTree
 
-_KNOTS = np.cos(np.pi * (np.arange(4) + 0.5) / 4)
-_PLACES = np.stack(np.meshgrid(_KNOTS, _KNOTS, indexing="ij"), axis=-1).reshape(-1, 2)
-_PROXIES = len(_PLACES)
 _CACHED_PAIRS = 65_536  # weights computed at a time, so that they stay in the processor's cache
 
 
@@ -36,10 +34,28 @@ def radius_class(tree: SampleTree, radii: Floats) -> Ints:
 
 
 def powered_distances(first: Floats, second: Floats, power: int, dtype: type = np.float64) -> Floats:
-    squared = cdist(first, second, "sqeuclidean").astype(dtype, copy=False)
-    if on_sphere(first):
-        return true_distance(np.sqrt(squared, out=squared), first) ** power
+    return _powered(cdist(first, second, "sqeuclidean").astype(dtype, copy=False), first, power)
+
+
+def _powered(squared: Floats, coords: Floats, power: int) -> Floats:
+    if on_sphere(coords):
+        return true_distance(np.sqrt(squared, out=squared), coords) ** power
     return np.sqrt(squared, out=squared) if power == 1 else squared
+
+
+def _distance_factors(points: Floats, others: Floats) -> tuple[Floats, Floats, float]:
+    """Two single-precision matrices whose product is the squared distances, and how far the points spread.
+
+    The product is a little low, so that rounding never lifts a point's distance to itself above 0.
+    """
+    centre = points.mean(axis=0)
+    left, right = np.ones((points.shape[1] + 2, len(points))), np.ones((points.shape[1] + 2, len(others)))
+    for factor, coords, row in ((left, points, 0), (right, others, 1)):
+        np.subtract(coords.T, centre[:, None], out=factor[2:])
+        factor[row] = np.einsum("ij,ij->j", factor[2:], factor[2:])
+    left[0] *= 1 - 1e-6
+    left[2:] *= -2
+    return left.T.astype(np.float32), right.astype(np.float32), np.sqrt(left[0].max())
 
 
 class Precision(Enum):
@@ -109,7 +125,7 @@ class Sources:
                 # A node that touches the tile is never merged, so a sample's own weight is exactly 1. A
                 # crowded one must be smaller, lest its error swamp the few samples near the tile.
                 merged = needed & (gap > 0) & (size <= 1) & (influence * size**3 <= 2 * mass[tile])
-                runs.append((tile[merged], tree.count + _PROXIES * node[merged], np.full(merged.sum(), _PROXIES)))
+                runs.append((tile[merged], tree.count + PROXIES * node[merged], np.full(merged.sum(), PROXIES)))
                 needed &= ~merged
             tile, node = tile[needed], node[needed]
             if not len(node) or node[0] >= tree.leaves:
@@ -120,12 +136,40 @@ class Sources:
         return owner, first, length
 
 
+def weight_blocks(
+    tree: SampleTree, kernel: Kernel, batch: Batch, radii: Floats, coarseness: float, precision: Precision
+) -> Iterator[tuple[slice, Ints | slice, Iterator[Floats]]]:
+    """A tile, some of the places that it sums over, and its weights for them at each row of `radii` in turn."""
+    even = kernel.evenly_spaced(radii)
+    for tile, places in Sources(tree, kernel, coarseness)(batch, radii):
+        if not len(places):
+            continue
+        points, coords = batch.points[tile], tree.places[_run(places)]
+        spread = np.inf
+        if precision is Precision.SINGLE:
+            left, right, spread = _distance_factors(points, coords)
+        by_product = spread < 10 * radii[:, tile].min()
+        for block in blocks(len(places), _CACHED_PAIRS // max(len(points), 16)):
+            checkpoint()
+            if by_product:
+                squared = left @ right[:, block]
+                powered = _powered(squared.clip(0, np.inf, out=squared), points, kernel.power)
+            else:
+                powered = powered_distances(points, coords[block], kernel.power, precision.value[0])
+            yield tile, _run(places[block]), kernel.series(powered, radii[:, tile], even)
+
+
+def _run(places: Ints) -> Ints | slice:
+    """Ascending places as a slice if they are consecutive, which saves a copy."""
+    return slice(places[0], places[-1] + 1) if places[-1] - places[0] == len(places) - 1 else places
+
+
 class KernelSums:
     """Sums of `values`, a row per sample in the tree's order. A `coarseness` of 0 is exact, and 1 is rough."""
 
     def __init__(self, tree: SampleTree, kernel: Kernel, values: Floats) -> None:
         self.tree, self.kernel, self.values = tree, kernel, values
-        self._merged: tuple[Floats, Floats] | None = None
+        self.columns = values.shape[1]
 
     def __call__(
         self,
@@ -133,56 +177,48 @@ class KernelSums:
         radii: Floats,
         coarseness: float = 0.0,
         precision: Precision = Precision.DOUBLE,
-        squared: bool = False,
+        squared: KernelSums | None = None,
     ) -> Floats:
-        """Sums by column, radius and point. `squared` squares the weights."""
-        weight_type, sum_type = precision.value
-        even = self.kernel.evenly_spaced(radii)
-        result = np.zeros((len(radii), len(batch.points), self.values.shape[1]), dtype=sum_type)
-        for tile, places in Sources(self.tree, self.kernel, coarseness)(batch, radii):
-            points = batch.points[tile]
-            for block in blocks(len(places), _CACHED_PAIRS // max(len(points), 16)):
-                checkpoint()
-                coords, values = self._gather(places[block])
-                values = values.astype(sum_type, copy=False)
-                powered = powered_distances(points, coords, self.kernel.power, weight_type)
-                for weights, total in zip(self.kernel.series(powered, radii[:, tile], even), result[:, tile]):
-                    weights = weights.astype(sum_type, copy=False)
-                    total += (weights * weights if squared else weights) @ values
+        """Sums by column, radius and point. The columns of `squared` follow, summed with squared weights."""
+        sum_type = precision.value[1]
+        result = np.zeros((len(radii), len(batch.points), self.columns + (squared.columns if squared else 0)), sum_type)
+        for tile, places, series in weight_blocks(self.tree, self.kernel, batch, radii, coarseness, precision):
+            values = self.at(places).astype(sum_type, copy=False)
+            for weights, total in zip(series, result[:, tile]):
+                weights = weights.astype(sum_type, copy=False)
+                total[:, : self.columns] += weights @ values
+                if squared:
+                    total[:, self.columns :] += (weights * weights) @ squared.at(places)
         return np.ascontiguousarray(result.transpose(2, 0, 1))
 
-    def _gather(self, places: Ints) -> tuple[Floats, Floats]:
-        tree = self.tree
-        count = np.searchsorted(places, tree.count)
-        if count == len(places) and places[-1] - places[0] == count - 1:
-            run = slice(places[0], places[-1] + 1)
-            return tree.coords[run], self.values[run]
-        coords, values = np.empty((len(places), tree.coords.shape[1])), np.empty((len(places), self.values.shape[1]))
-        tree.coords.take(places[:count], axis=0, out=coords[:count], mode="clip")
+    def at(self, places: Ints | slice) -> Floats:
+        """The values of some samples and proxies."""
+        samples = self.tree.count
+        if isinstance(places, slice):
+            if places.stop <= samples:
+                return self.values[places]
+            places = np.arange(places.start, places.stop)
+        count = np.searchsorted(places, samples)
+        values = np.empty((len(places), self.columns), self.values.dtype)
         self.values.take(places[:count], axis=0, out=values[:count], mode="clip")
         if count < len(places):
-            for source, target in zip(self.proxies(), (coords, values)):
-                source.take(places[count:] - tree.count, axis=0, out=target[count:], mode="clip")
-        return coords, values
+            self.proxies.take(places[count:] - samples, axis=0, out=values[count:], mode="clip")
+        return values
 
-    def proxies(self) -> tuple[Floats, Floats]:
-        """Coordinates and values of every node's proxies, made on first use."""
-        if self._merged is None:
-            self._merged = _merge(self.tree, self.values)
-        return self._merged
+    @cached_property
+    def proxies(self) -> Floats:
+        return _merge(self.tree, self.values)
 
 
-def _merge(tree: SampleTree, values: Floats) -> tuple[Floats, Floats]:
-    centre, half = (tree.flat_high + tree.flat_low)[:, None] / 2, (tree.flat_high - tree.flat_low)[:, None] / 2
-    half = np.maximum(half, 1e-9 * tree.diameter)
-    places = centre + half * _PLACES
-    merged = np.zeros((len(places), _PROXIES, values.shape[1]))
+def _merge(tree: SampleTree, values: Floats) -> Floats:
+    centre, half, places = tree.frames
+    merged = np.zeros((len(places), PROXIES, values.shape[1]), values.dtype)
 
     def shares(nodes: Ints, flat: Floats) -> Floats:
-        along = lagrange(_KNOTS, ((flat - centre[nodes]) / half[nodes]).transpose(2, 0, 1))
-        return np.einsum("nsi,nsj->nijs", along[0], along[1]).reshape(len(nodes), _PROXIES, -1)
+        along = lagrange(KNOTS, ((flat - centre[nodes]) / half[nodes]).transpose(2, 0, 1))
+        return np.einsum("nsi,nsj->nijs", along[0], along[1]).reshape(len(nodes), PROXIES, -1)
 
-    for block in blocks(tree.leaves, 5000 // (values.shape[1] + _PROXIES)):
+    for block in blocks(tree.leaves, 5000 // (values.shape[1] + PROXIES)):
         checkpoint()
         leaves = np.arange(block.start, block.stop)
         rows = tree.edges[leaves, None] + np.arange(tree.population[-1])
@@ -193,7 +229,7 @@ def _merge(tree: SampleTree, values: Floats) -> tuple[Floats, Floats]:
     first = tree.leaves // 2
     while first:
         nodes, children = np.arange(first, 2 * first), slice(2 * first, 4 * first)
-        below = merged[children].reshape(first, 2 * _PROXIES, -1)
+        below = merged[children].reshape(first, 2 * PROXIES, -1)
         merged[nodes] = shares(nodes, places[children].reshape(first, -1, 2)) @ below
         first //= 2
-    return tree.lift(places.reshape(-1, 2)), merged.reshape(-1, values.shape[1])
+    return merged.reshape(-1, values.shape[1])

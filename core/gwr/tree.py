@@ -14,6 +14,9 @@ from ..geometry import EARTH_RADIUS, LocalPlane, on_sphere
 from ..progress import checkpoint
 
 TILE = 128  # the most points in a leaf or a tile
+# Each node has proxies, at these places across and along its box, which can stand in for its samples.
+KNOTS = np.cos(np.pi * (np.arange(4) + 0.5) / 4)
+PROXIES = len(KNOTS) ** 2
 
 
 @dataclass(frozen=True)
@@ -86,13 +89,25 @@ class SampleTree:
     def leaf_of(self) -> Ints:
         return np.repeat(np.arange(self.leaves), np.diff(self.edges))
 
+    @cached_property
+    def frames(self) -> tuple[Floats, Floats, Floats]:
+        """On the plane, by node: the centre of its box, half its sides, and its proxies."""
+        centre, half = (self.flat_high + self.flat_low)[:, None] / 2, (self.flat_high - self.flat_low)[:, None] / 2
+        half = np.maximum(half, 1e-9 * self.diameter)
+        return centre, half, centre + half * np.stack(np.meshgrid(KNOTS, KNOTS, indexing="ij"), axis=-1).reshape(-1, 2)
+
+    @cached_property
+    def places(self) -> Floats:
+        """The coordinates of the samples, then of every node's proxies."""
+        return np.vstack([self.coords, self._lift(self.frames[2].reshape(-1, 2))])
+
     def search(self, stride: int = 1) -> cKDTree:
         """A neighbour search among every `stride`-th sample, which is an evenly spread selection."""
         if stride not in self._searches:
             self._searches[stride] = cKDTree(self.coords[stride // 2 :: stride], balanced_tree=False)
         return self._searches[stride]
 
-    def lift(self, flat: Floats) -> Floats:
+    def _lift(self, flat: Floats) -> Floats:
         """The inverse of `plane`."""
         centre = self.plane.centre
         if not on_sphere(self.coords):

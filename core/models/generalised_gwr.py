@@ -76,8 +76,8 @@ class GeneralisedGWR(LocalModel):
             eta = np.minimum(eta, np.log(10 * np.max(self.y_ / self.exposure_)))
         return self.family_.rate(eta)
 
-    def _standard_coefficients(self, points: Floats) -> Floats:
-        return self._map(lambda near, rows: self.likelihood_.solve(near).estimable(), points)
+    def _coefficients(self, points: Floats) -> Floats:
+        return self.design_.coefficients(self._map(lambda near, rows: self.likelihood_.solve(near).estimable(), points))
 
     def _at_samples(self) -> dict[str, Floats]:
         """Everything about the fits at the samples, in the tree's order."""

@@ -14,7 +14,7 @@ from ..gwr.sums import Precision
 from ..gwr.tree import Batch
 from ..gwr.variation import variation_test
 from ..progress import stage
-from .local_models import Inference, LocalModel, corrected_alpha, standardised
+from .local_models import Inference, LocalModel, corrected_alpha, local_r2, r2_columns, standardised
 
 # The most rows for which the fits are exact: at new points, of which there may be millions, and at the samples.
 EXACT_AT_POINTS = 6_000
@@ -44,16 +44,19 @@ class GWR(LocalModel):
     def _predict(self, X: Floats, coords: Floats) -> Floats:
         return self.mean_ + self.point_fit_.predict(self.design_(X), coords)
 
-    def _standard_coefficients(self, points: Floats) -> Floats:
+    def _coefficients(self, points: Floats) -> Floats:
         coefficients = self.point_fit_.coefficients(points)
         coefficients[0] += self.mean_
-        return coefficients
+        return self.design_.coefficients(coefficients)
+
+    def _fits_and_sums(self) -> tuple[Floats, Floats]:
+        return self.sample_fit_.at_samples()
 
     def _at_samples(self) -> Floats:
         """Rows of fitted values, hat values and leave-one-out predictions, in the order of the rows."""
-        table = self.sample_fit_.at_samples()
+        table = self.tree_.unsort(self._once(self._fits_and_sums)[0].T).T
         table[[0, 2]] += self.mean_
-        return self.tree_.unsort(table.T).T
+        return table
 
     def fitted(self) -> Floats:
         return self._once(self._at_samples)[0].copy()
@@ -77,23 +80,24 @@ class GWR(LocalModel):
         rss, trace = self._rss_and_trace()
         self._require_freedom(trace)
         variance = max(rss, regression.least_rss) / (tree.count - trace)
-        plain, squared = self.sample_fit_.sums, smoother.summer(regression.sums, squared=True)
+        residual, all_sums = self.y_ - fitted, self._once(self._fits_and_sums)[1]
+        summer = smoother.summer(smoother.table(r2_columns(self.y_[tree.order], residual[tree.order])), regression.sums)
 
         def examine(batch: Batch, radii: Floats) -> Floats:
-            sums, squared_sums = plain(batch, radii), squared(batch, radii)
+            sums, (r2_sums, squared_sums) = all_sums[:, batch.rows], np.split(summer(batch, radii), [4])
             variances = regression.variances(sums, squared_sums, design.to_user)
-            return np.vstack([regression.coefficients(sums), variances, design.condition_numbers(squared_sums)])
+            singles = local_r2(*r2_sums), design.condition_numbers(squared_sums)
+            return np.vstack([regression.coefficients(sums), variances, *singles])
 
         table = tree.unsort(smoother.map(examine, self.sample_fit_.columns).T).T
         table[0] += self.mean_
         coefficients = design.coefficients(table[: design.terms])
-        errors = design.widen(np.sqrt(variance * table[design.terms : -1]))
-        residual = self.y_ - fitted
+        errors = design.widen(np.sqrt(variance * table[design.terms : -2]))
         return Inference(
             coefficients,
             np.where(np.isnan(coefficients), np.nan, errors),
             corrected_alpha(design.terms, trace),
-            tree.unsort(self._local_r2(smoother, self.y_[tree.order], residual[tree.order])),
+            table[-2].copy(),
             table[-1].copy(),
             hat.copy(),
             standardised(residual, hat, variance),

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 ALPHA = 0.05
 MOST_CONDITION = 30
 MOST_COVARIATES = 100
-MOST_MOMENTS = 400_000_000  # products of two columns, over all rows
+MOST_MOMENTS = 260_000_000  # products of two columns, over all rows
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ class LocalModel(SpatialModel):
         if not len(points):
             return np.empty((0, self.design_.all_terms))
         with one_native_thread():
-            return self.design_.coefficients(self._standard_coefficients(points))
+            return self._coefficients(points)
 
-    def _standard_coefficients(self, points: Floats) -> Floats:
+    def _coefficients(self, points: Floats) -> Floats:
         raise NotImplementedError
 
     def _inference(self) -> Inference:
@@ -147,14 +147,6 @@ class LocalModel(SpatialModel):
     def _approximations(self) -> list[str]:
         """Clauses that say what is not exact."""
         raise NotImplementedError
-
-    def _local_r2(self, smoother: Smoother, y: Floats, residual: Floats) -> Floats:
-        centred = y - y.mean()
-        weight, total, squares, rss = smoother.sums(
-            np.column_stack([np.ones(len(y)), centred, centred**2, residual**2])
-        )
-        tss = squares - total**2 / weight
-        return 1 - rss / np.where(tss > 1e-10 * squares, tss, np.nan)
 
     def _significant(self) -> tuple[Floats, Floats]:
         """t values, and 1 where they pass the corrected level."""
@@ -230,7 +222,7 @@ class LocalModel(SpatialModel):
             missing = int(np.isnan(local.coefficients[:, place]).sum())
             if missing:
                 messages.append(
-                    f"{name} does not vary enough around {missing:,} of {rows:,} features, so its coefficient is "
+                    f"{name!r} does not vary enough around {missing:,} of {rows:,} features, so its coefficient is "
                     "empty there; a larger bandwidth would fill it in."
                 )
         collinear = int((local.condition > MOST_CONDITION).sum())
@@ -260,6 +252,17 @@ class LocalModel(SpatialModel):
 def corrected_alpha(terms: int, trace: Floats | float) -> Any:
     """The level for each local test that keeps the map's at `ALPHA` (da Silva and Fotheringham 2016)."""
     return ALPHA * terms / np.maximum(trace, terms)
+
+
+def r2_columns(y: Floats, residual: Floats) -> Floats:
+    """The values whose kernel sums `local_r2` takes."""
+    centred = y - y.mean()
+    return np.column_stack([np.ones(len(y)), centred, centred**2, residual**2])
+
+
+def local_r2(weight: Floats, total: Floats, squares: Floats, rss: Floats) -> Floats:
+    tss = squares - total**2 / weight
+    return 1 - rss / np.where(tss > 1e-10 * squares, tss, np.nan)
 
 
 def standardised(residual: Floats, hat: Floats, variance: float) -> Floats:

@@ -10,15 +10,18 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
-from ..gwr.backfit import EXACT_INFERENCE_ROWS, PROBES, Term, backfit, search_bandwidths, uncertainty
+from ..gwr.backfit import EXACT_INFERENCE_ROWS, PROBES, Term, TermRegression, backfit, search_bandwidths, uncertainty
 from ..gwr.regression import LocalFit, LocalRegression, checked_fit
 from ..gwr.smoother import Smoother
+from ..gwr.tree import Batch
 from ..gwr.variation import variation_test
+from ..limits import refuse_above
 from ..progress import stage
-from .local_models import Inference, LocalModel, corrected_alpha, standardised
+from .local_models import Inference, LocalModel, corrected_alpha, local_r2, r2_columns, standardised
 
 EXACT_ROWS = 2_000
 MOST_ROWS = 100_000
+_LEAST_TRUST = 1e-3  # below it a covariate counts as constant nearby
 
 
 @dataclass(eq=False)
@@ -30,8 +33,7 @@ class MGWR(LocalModel):
     bandwidths: Sequence[float] | None = None
 
     def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
-        if len(y) > MOST_ROWS:
-            raise InputError(f"MGWR takes at most {MOST_ROWS:,} rows and there are {len(y):,}; use GWR, or a sample.")
+        refuse_above(len(y), MOST_ROWS, "rows for MGWR", "use GWR, or a sample")
         design, target = self._prepare(X, y, coords, "MGWR")
         self.mean_ = target.mean()
         target = target - self.mean_
@@ -48,8 +50,8 @@ class MGWR(LocalModel):
         self.residual_ = target - parts.sum(axis=0)
         # A term's surface is the local regression of its partial residual, at the samples and anywhere else.
         self.surfaces_ = [
-            LocalFit(LocalRegression(self.weighting_, term.column, part + self.residual_), term.smoother)
-            for term, part in zip(self.terms_, parts)
+            LocalFit(TermRegression(self.weighting_, term.column, part + self.residual_, overall), term.smoother)
+            for term, part, overall in zip(self.terms_, parts, self.whole_.overall[:, None])
         ]
 
     def _choose_bandwidths(self, design: Floats, target: Floats) -> list[float]:
@@ -62,21 +64,24 @@ class MGWR(LocalModel):
         return [self._valid_bandwidth(self.bandwidths[term], 1) for term in self.design_.places]
 
     def _term(self, index: int, bandwidth: float) -> Term:
-        column = self.whole_.design[:, index]
-        if len(column) <= EXACT_ROWS:
-            return Term(column, Smoother(self.weighting_, bandwidth))
-        alone = LocalRegression(self.weighting_, column[:, None], self.whole_.residual)
-        return Term(column, checked_fit(alone, bandwidth, gridded=False).smoother)
+        column, smoother = self.whole_.design[:, index], Smoother(self.weighting_, bandwidth)
+        if len(column) > EXACT_ROWS:
+            alone = LocalRegression(self.weighting_, column[:, None], self.whole_.residual)
+            smoother = checked_fit(alone, bandwidth, gridded=False).smoother
+        return Term(column, smoother, self.design_.terms)
 
     def _predict(self, X: Floats, coords: Floats) -> Floats:
         columns = self.design_(X).T[:, :, None]
         return self.mean_ + np.sum([fit.predict(x, coords) for fit, x in zip(self.surfaces_, columns)], axis=0)
 
-    def _standard_coefficients(self, points: Floats) -> Floats:
-        coefficients = np.vstack([fit.coefficients(points) for fit in self.surfaces_])
-        # The intercept in the user's units depends on every slope.
-        coefficients[0] += np.where(np.isnan(coefficients).any(axis=0), np.nan, self.mean_)
-        return coefficients
+    def _coefficients(self, points: Floats) -> Floats:
+        return self._in_user_units(*np.stack([fit.coefficients(points) for fit in self.surfaces_], axis=1))
+
+    def _in_user_units(self, standard: Floats, trust: Floats) -> Floats:
+        """NaN for a slope that stays at its global value, with which it still enters the intercept."""
+        coefficients = self.design_.coefficients(standard)
+        coefficients[:, 0] += self.mean_
+        return np.where(self.design_.widen(trust) > _LEAST_TRUST, coefficients, np.nan)
 
     def fitted(self) -> Floats:
         return self.y_ - self.tree_.unsort(self.residual_)
@@ -106,18 +111,20 @@ class MGWR(LocalModel):
         hat = hats.sum(axis=0)
         self._require_freedom(hat.sum())
         variance = max(self.residual_ @ self.residual_, self.whole_.least_rss) / (tree.count - hat.sum())
-        coefficients = design.coefficients(self.coefficients_)
-        coefficients[:, 0] += self.mean_
+        coefficients = self._in_user_units(self.coefficients_, np.array([term.trust for term in self.terms_]))
         middle = self.terms_[np.argsort(self.bandwidths_)[(design.terms - 1) // 2]].smoother
-        squared = middle.summer(self.whole_.sums, squared=True)
-        condition = middle.map(
-            lambda batch, radii: design.condition_numbers(squared(batch, radii))[None], self.whole_.pairs
-        )[0]
+        summer = middle.summer(middle.table(r2_columns(self.y_[tree.order], self.residual_)), self.whole_.sums)
+
+        def examine(batch: Batch, radii: Floats) -> Floats:
+            sums = summer(batch, radii)
+            return np.array([local_r2(*sums[:4]), design.condition_numbers(sums[4:])])
+
+        r2, condition = middle.map(examine, self.whole_.pairs)
         return Inference(
             tree.unsort(coefficients),
-            tree.unsort(design.widen(np.sqrt(variance * variances))),
+            tree.unsort(np.where(np.isnan(coefficients), np.nan, design.widen(np.sqrt(variance * variances)))),
             design.widen(corrected_alpha(1, hats.sum(axis=1))[:, None])[0],
-            tree.unsort(self._local_r2(middle, self.y_[tree.order], self.residual_)),
+            tree.unsort(r2),
             tree.unsort(condition),
             tree.unsort(hat),
             tree.unsort(standardised(self.residual_, hat, variance)),

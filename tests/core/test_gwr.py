@@ -74,12 +74,9 @@ def test_local_diagnostics_agree_with_mgwr(kernel, bandwidth_type):
 
 
 def test_the_correction_takes_pctblack_from_24_counties_to_none():
-    counts = {}
-    for formula, neighbours in (("fb", 117), ("pov", 90)):
-        fields = GWR("bisquare", "adaptive", bandwidth=neighbours).fit(*georgia(formula)).local_fields(GEORGIA[formula])
-        counts[formula] = (np.abs(fields["t_PctBlack"]) > 1.975).sum(), fields["sig_PctBlack"].sum()
-    print(counts)
-    assert (24, 0) in counts.values()
+    fields = GWR("bisquare", "adaptive", bandwidth=117).fit(*georgia("fb")).local_fields(GEORGIA["fb"])
+    assert (np.abs(fields["t_PctBlack"]) > 1.96).sum() == 24
+    assert not fields["sig_PctBlack"].any()
 
 
 @every_weighting

@@ -1,9 +1,11 @@
 """GWR on awkward inputs. The figures come from the definitions, one weighted regression per point."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from gwr_support import every_weighting, simulated
+from gwr_support import every_weighting, plain_scores, simulated, weights
 from numpy.testing import assert_allclose
 
 from spatialregression.core.errors import InputError
@@ -44,7 +46,8 @@ def test_aicc_at_a_given_bandwidth(name, neighbours, aicc):
     [
         ("base", 29, 138.023205),
         ("golden_local_min", 14, 350.400677),
-        ("duplicate_stack", 61, 347.985875),
+        ("duplicate_stack", 87, 321.174273),
+        ("local_dummy", 29, 144.939130),
         ("tiny_12", 12, 56.332596),
         ("tiny_40", 30, 95.022795),
         ("wide", 60, 190.076306),
@@ -61,10 +64,17 @@ def test_units_and_idle_covariates_leave_the_fit_alone(name):
     assert_allclose(other.fitted() * base.y_.mean() / other.y_.mean(), base.fitted(), atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "idle"), [("collinear", "c"), ("constant_covariate", "k")])
-def test_an_idle_covariate_is_named(name, idle):
-    model, names = bisquare(name, 50), ["a", "b", idle]
-    assert model.warnings(names)[0].startswith(f"{idle} is constant or follows")
+def test_the_search_starts_above_a_stack_of_samples():
+    curve = bisquare("duplicate_stack").summary(["a", "b"])["bandwidth_curve"]
+    assert (curve["bandwidth"][0], curve["score"][0]) == pytest.approx((61, 347.985875), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "names", "idle"), [("collinear", ["a", "b", "c"], "c"), ("constant_covariate", ["a", "k", "b"], "k")]
+)
+def test_an_idle_covariate_is_named(name, names, idle):
+    model = bisquare(name, 50)
+    assert re.match(f"'?{idle}'? is constant or follows", model.warnings(names)[0])
     assert np.isnan(model.local_fields(names)[f"b_{idle}"]).all()
 
 
@@ -73,7 +83,7 @@ def test_a_locally_constant_covariate_is_dropped_only_there():
     fields = model.local_fields(names)
     assert np.isnan(fields["b_dummy"]).sum() == 40
     assert np.isfinite([fields["b_const"], fields["b_a"], fields["se_b"], model.fitted()]).all()
-    assert any(text.startswith("dummy does not vary enough around 40 of 120") for text in model.warnings(names))
+    assert any(text.startswith("'dummy' does not vary enough around 40 of 120") for text in model.warnings(names))
     empty = [np.isnan(bisquare("local_dummy", count).local_fields(names)["b_dummy"]).any() for count in (75, 76)]
     assert empty == [True, False]
 
@@ -83,15 +93,20 @@ def test_aicc_is_infinite_without_spare_rows():
 
 
 def test_a_fixed_bandwidth_in_degrees_is_in_metres():
+    # The site is `base` in units of 1e-5 degrees at the equator, which are 1.11195 m.
     X, y, coords = case("lonlat_small")
-    assert GWR("gaussian").fit(X, y, geocentric(*coords.T)).bandwidth_ == pytest.approx(136, rel=0.03)
+    planar = GWR("gaussian").fit(*case("base")).bandwidth_
+    assert planar == pytest.approx(135.7, abs=0.02)
+    assert GWR("gaussian").fit(X, y, geocentric(*coords.T)).bandwidth_ == pytest.approx(1.11195 * planar, abs=0.05)
 
 
 def test_a_remote_sample_does_not_move_the_bandwidth():
-    numbers = GWR("gaussian").fit(*case("remote_point")).numbers()
-    print(numbers)
-    assert numbers["bandwidth"] == pytest.approx(136, rel=0.03)
-    assert numbers["aicc"] == pytest.approx(136.650219, abs=1e-3)
+    X, y, coords = case("remote_point")
+    numbers = GWR("gaussian").fit(X, y, coords).numbers()
+    assert numbers["bandwidth"] == pytest.approx(136, abs=2)
+    plain = plain_scores(X, y, weights(coords, coords, "gaussian", "fixed", numbers["bandwidth"]))["aicc"]
+    assert numbers["aicc"] == pytest.approx(plain) == pytest.approx(139.544554)
+    assert GWR("gaussian").fit(X[:-1], y[:-1], coords[:-1]).numbers()["aicc"] <= 136.650219
 
 
 @pytest.mark.parametrize("estimator", [GWR, MGWR])
