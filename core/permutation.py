@@ -7,7 +7,10 @@ millions of draws cost little.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_matrix
 
 from .arrays import Floats, Ints, blocks
@@ -17,7 +20,8 @@ from .weights import row_sums
 
 _SHORT_DRAW = 64
 _TABLE_CELLS = 120_000
-_MOST_USES = 16
+_TABLES_PER_TASK = 16
+_LONGEST_RUN = 128
 _BLOCK_CELLS = 100_000
 _LEAST_SHARED_DRAWS = 9999
 
@@ -75,6 +79,11 @@ def distinct_draws(random: np.random.Generator, population: int, draws: int, wid
     return table
 
 
+def _runs(ring: np.ndarray, length: int) -> np.ndarray:
+    """A view whose row i holds the `length` items from i on, going round at the end."""
+    return sliding_window_view(np.r_[ring, ring[: length - 1]], length)
+
+
 class _Test:
     def __init__(self, scores: Floats, weights: csr_matrix, seed: int) -> None:
         self.weights, self.sizes = weights, np.diff(weights.indptr)
@@ -83,7 +92,10 @@ class _Test:
         ordered = scores[order]
         self.pool, self.seat = np.empty(len(scores)), np.empty(len(scores), dtype=np.intp)
         self.pool[seats], self.seat[order] = ordered, seats[np.searchsorted(ordered, ordered)]
-        self.pool_twice = np.tile(self.pool, 2)
+        # Drawing seats costs more than using them. So on a large map each draw serves a run of times, moved on by one
+        # seat each time: as the pool is shuffled, that is a new random draw, and it reads memory in order.
+        self.run = int(np.clip(len(scores) // 200, 1, _LONGEST_RUN))
+        self.runs = _runs(self.pool, self.run)
         self.equal = bool((weights.data == np.repeat(weights.data[weights.indptr[:-1]], self.sizes)).all())
         self.observed = row_sums(weights, scores[weights.indices]) if self.equal else weights @ scores
 
@@ -91,18 +103,17 @@ class _Test:
         """For each feature, the draws whose sum is at most, and at least, the observed one."""
         order = np.argsort(self.observed[features])
         group = _Group(self, features[order])
-        size = _TABLE_CELLS // (group.width + 1)
-        # Making a table costs more than using it, and on a large map it serves again with the pool turned round.
-        uses = int(np.clip(len(self.pool) // 200, 1, _MOST_USES))
+        run = self.run
+        size = run * max(1, _TABLE_CELLS // ((group.width + 1) * run))
 
         def count(part: slice) -> Ints:
             random, wanted = np.random.default_rng([*key, part.start]), part.stop - part.start
-            table = distinct_draws(random, len(self.pool), min(size, wanted), group.width + 1).astype(np.intp)
-            turns = zip(blocks(wanted, size), random.choice(len(self.pool), uses, replace=False))
-            return np.sum([group.count(table[:, : use.stop - use.start], turn) for use, turn in turns], axis=0)
+            seats = distinct_draws(random, len(self.pool), math.ceil(wanted / run), group.width + 1)
+            tables = [(seats[:, table.start // run :], table.stop - table.start) for table in blocks(wanted, size)]
+            return np.sum([group.count(*table) for table in tables], axis=0)
 
         tails = np.zeros((2, len(features)), dtype=np.int64)
-        for counted in parallel_iter(count, blocks(draws, size * uses)):
+        for counted in parallel_iter(count, blocks(draws, size * min(run, _TABLES_PER_TASK))):
             tails[:, order] += counted
         return tails
 
@@ -116,8 +127,7 @@ class _Group:
         self.by_seat = np.argsort(test.seat[features])
         self.on_seat = np.bincount(test.seat[features], minlength=len(test.pool))
         self.seat_end = np.cumsum(self.on_seat)
-        # Both run twice round the pool, so that a slice turns them.
-        self.pool, self.taken = test.pool_twice, np.tile(self.on_seat > 0, 2)
+        self.run, self.runs, self.taken = test.run, test.runs, _runs(self.on_seat > 0, test.run)
         self.of_size = {size: np.flatnonzero(self.sizes == size) for size in np.flatnonzero(np.bincount(self.sizes))}
         self.weights: Floats | None = None
         if not test.equal:
@@ -125,10 +135,12 @@ class _Group:
             padded[np.arange(self.width) < self.sizes[:, None]] = test.weights[features].data
             self.weights = -np.sort(-padded, axis=1)
 
-    def count(self, table: Ints, turn: int) -> Ints:
+    def count(self, seats: Ints, draws: int) -> Ints:
+        """The tails among so many draws, whose runs start at the first columns of `seats`."""
         checkpoint()
-        values = self.pool[turn:].take(table)
-        feature, draw, slot = self._drawing_themselves(table[:-1], turn)
+        seats = seats[:, : math.ceil(draws / self.run)]
+        values = self.runs[seats].reshape(len(seats), -1)[:, :draws]
+        feature, draw, slot = self._drawing_themselves(seats[:-1], draws)
         change = values[-1, draw] - values[slot, draw]
         if self.weights is None:
             for place in range(1, self.width):  # running sums, in place
@@ -146,10 +158,10 @@ class _Group:
             tail += np.bincount(feature, gained, len(tail)).astype(int)
         return tails
 
-    def _drawing_themselves(self, table: Ints, turn: int) -> tuple[Ints, Ints, Ints]:
+    def _drawing_themselves(self, seats: Ints, draws: int) -> tuple[Ints, Ints, Ints]:
         """Feature, draw and slot wherever a feature is among its own random neighbours."""
-        slot, draw = np.divmod(np.flatnonzero(self.taken[turn:].take(table)), table.shape[1])
-        seat = (table[slot, draw] + turn) % len(self.on_seat)
+        slot, draw = np.divmod(np.flatnonzero(self.taken[seats].reshape(len(seats), -1)[:, :draws]), draws)
+        seat = (seats[slot, draw // self.run] + draw % self.run) % len(self.on_seat)
         end, repeats = self.seat_end[seat], self.on_seat[seat]
         feature = self.by_seat[np.repeat(end - np.cumsum(repeats), repeats) + np.arange(repeats.sum())]
         draw, slot = np.repeat(draw, repeats), np.repeat(slot, repeats)

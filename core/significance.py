@@ -12,6 +12,7 @@ from .errors import InputError
 
 CORRECTIONS = ("fdr", "bonferroni", "none")
 TIE = 1e-9  # standardised statistics that differ by less are equal
+_FEW_TO_SORT_FOR = 6
 # The least expected number of draws beyond a statistic that 0, 1, ... 9 such draws allow, with 97.5% confidence.
 # From ten on, a p is known to about a third and is taken as it is.
 _LEAST_EXPECTED = np.r_[0, gammaincinv(np.arange(1, 10), 0.025)]
@@ -43,6 +44,9 @@ def corrected(p: Floats, correction: str, tests: int | None = None) -> Floats:
 
 def tail_counts(drawn: Floats, observed: Floats) -> Ints:
     """How many draws are at most, and at least, each observed value; quickest if those are in order."""
+    if len(observed) <= _FEW_TO_SORT_FOR:
+        counts = [(np.count_nonzero(drawn <= one + TIE), np.count_nonzero(drawn >= one - TIE)) for one in observed]
+        return np.transpose(counts)
     drawn = np.sort(drawn, axis=None)
     at_most = np.searchsorted(drawn, observed + TIE, side="right")
     return np.array([at_most, len(drawn) - np.searchsorted(drawn, observed - TIE)])
