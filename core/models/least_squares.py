@@ -50,7 +50,7 @@ class Design:
 
     def warnings(self, names: Sequence[str]) -> list[str]:
         return [
-            f"{name} is constant or follows from the other covariates, so it is left out."
+            f"{name!r} is constant or follows from the other covariates, so it is left out."
             for name, kept in zip(names, self.kept)
             if not kept
         ]

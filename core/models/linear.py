@@ -94,8 +94,9 @@ class OLS(SpatialModel):
         inflated = [name for name, vif in zip(self.design_.kept_names(names), self._inflation()) if vif > _HIGH_VIF]
         if inflated:
             found.append(
-                f"Other covariates carry much the same information as {', '.join(inflated)} (VIF above {_HIGH_VIF}), "
-                "so the separate effects are uncertain; drop one of them if you need the coefficients."
+                f"Other covariates carry much the same information as {', '.join(map(repr, inflated))} "
+                f"(VIF above {_HIGH_VIF}), so the separate effects are uncertain; drop one of them if you need the "
+                "coefficients."
             )
         if self.solution_.exact:
             found.append("The covariates give the target exactly; check that it was not calculated from them.")

@@ -83,7 +83,7 @@ def test_awkward_columns_change_no_fitted_value(estimator, name):
 
 def test_a_dependent_covariate_is_named_and_a_nearly_dependent_one_too():
     X, y, coords = case("collinear")
-    assert OLS().fit(X, y, coords).warnings("abc")[0].startswith("c is constant or follows")
+    assert OLS().fit(X, y, coords).warnings("abc")[0].startswith("'c' is constant or follows")
     X[:, 2] += np.random.default_rng(0).normal(0, 0.05, len(y))
     assert "VIF" in OLS().fit(X, y, coords).warnings("abc")[0]
 
