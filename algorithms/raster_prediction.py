@@ -52,7 +52,9 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
         raise InputError("No cell has a value for every covariate; check that the rasters, EXTENT and MASK overlap.")
     run.warnings += prediction_warnings(*counts.tolist(), "cells")
     styles = prediction_styles(predictor, cells)
-    run.outputs.style("output", [replace(style, source=PREDICTION_FIELDS.index(str(style.source)) + 1) for style in styles])
+    run.outputs.style(
+        "output", [replace(style, source=PREDICTION_FIELDS.index(str(style.source)) + 1) for style in styles]
+    )
 
 
 def _covariate_bands(run: Run, names: Sequence[str]) -> dict[str, Band]:

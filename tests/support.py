@@ -48,3 +48,12 @@ def noisy_table(rows, seed=0):
     a, b = rng.normal(size=(2, rows)).round(4)
     target = 1 + (2 + np.sin(x / 2000)) * a - b + 0.3 * b**2 + np.cos(y / 1500) + rng.normal(0, 0.3, rows)
     return pd.DataFrame({"x": x + 500_000, "y": y + 5_000_000, "target": target.round(4), "a": a, "b": b})
+
+
+def sample_of(table, covariates=("a", "b"), **options):
+    """The table as the `Sample` that the analyses take."""
+    from spatialregression.core.cleaning import build_sample
+    from spatialregression.core.columns import Columns
+
+    columns = Columns({name: table[name].to_numpy() for name in table})
+    return build_sample(columns, table[["x", "y"]].to_numpy(float), "target", covariates, **options)

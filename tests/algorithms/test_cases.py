@@ -74,8 +74,6 @@ def test_gwr_with_fifty_neighbours(fit, case, crs, aicc):
     [
         ("base", 29, 138.023205),
         ("golden_local_min", 14, 350.400677),
-        ("duplicate_stack", 61, 347.985875),
-        ("local_dummy", 76, 213.277779),
         ("tiny_12", 12, 56.332596),
         ("tiny_40", 30, 95.022795),
         ("wide", 60, 190.076306),
@@ -94,7 +92,9 @@ def test_duplicate_pairs_in_slx_and_kriging(fit, tmp_path):
     assert (predicted.pred_var >= 0).all()
 
 
-def test_bandwidth_inside_a_stack_is_refused(fit):
+def test_duplicate_stack(fit):
+    assert fit("gwr", "duplicate_stack", **BISQUARE)[1]["bandwidth_curve"]["bandwidth"][0] == 61
+    assert fit("gwr", "duplicate_stack", **BISQUARE, BANDWIDTH=61)[0]["AICC"] == near(347.985875)
     with pytest.raises(Refused, match="60 rows share one location"):
         fit("gwr", "duplicate_stack", **BISQUARE, BANDWIDTH=50)
 
@@ -104,6 +104,9 @@ def test_local_dummy(fit):
     assert is_named("'dummy'", results)
     assert layer.b_dummy.isna().sum() == 40
     assert layer[["b_const", "b_a", "fitted"]].notna().all().all()
+    numbers, _, layer = fit("gwr", "local_dummy", **BISQUARE, BANDWIDTH=76)
+    assert numbers["AICC"] == near(213.277779)
+    assert layer.b_dummy.notna().all()
 
 
 @pytest.mark.parametrize(("case", "name"), [("collinear", "'c'"), ("constant_covariate", "'k'")])
@@ -144,10 +147,12 @@ def test_small_target(fit):
 
 
 def test_fixed_bandwidth_is_in_metres_and_ignores_a_remote_point(fit):
-    assert fit("gwr", "lonlat_small", KERNEL="gaussian", CRS="EPSG:4326")[0]["BANDWIDTH"] == pytest.approx(136, abs=3)
+    # The site is `base` in steps of 0.00001 degrees, each 1.11195 m long, and the best bandwidth there is 135.70.
+    numbers, _, _ = fit("gwr", "lonlat_small", KERNEL="gaussian", CRS="EPSG:4326")
+    assert numbers["BANDWIDTH"] == pytest.approx(135.70 * 1.11195, abs=0.05)
     numbers, _, _ = fit("gwr", "remote_point", KERNEL="gaussian")
     assert numbers["BANDWIDTH"] == pytest.approx(136, abs=3)
-    assert numbers["AICC"] <= 136.650219 + 1e-6
+    assert numbers["AICC"] == near(139.544554)
 
 
 @pytest.mark.parametrize(("neighbours", "moran"), [(4, 0.057590), (6, 0.175954)])

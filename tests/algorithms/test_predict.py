@@ -56,7 +56,8 @@ def test_raster_covariates_give_the_true_map(run, landscape, tmp_path):
 def test_a_raster_in_another_crs_is_read_in_place(run, landscape):
     samples, rasters, truth = landscape
     run("ols", INPUT=memory_layer(samples), TARGET="target", **rasters, MODEL="m.srmodel")
-    gdal.Warp("land.tif", rasters["CLASS_RASTERS"][0], dstSRS="EPSG:4326", width=900, height=900)
+    in_degrees = {"dstSRS": "EPSG:4326", "outputBounds": (15, 45.15, 15.13, 45.25), "width": 700, "height": 700}
+    gdal.Warp("land.tif", rasters["CLASS_RASTERS"][0], **in_degrees)
     inputs = {"RASTERS": [*rasters["RASTERS"], "land.tif"], "OUTPUT": "map.tif"}
     with pytest.raises(Refused, match=r"needs 'cover'.*MAPPING"):
         run("predictraster", MODEL="m.srmodel", **inputs)
@@ -127,7 +128,9 @@ def test_new_features_in_another_crs_with_other_names(run, tmp_path):
 
 
 def test_a_model_saved_in_format_one_still_opens(run):
-    run("predictfeatures", MODEL=ROOT / "tests/data/version1.srmodel", INPUT=CASES / "category_new.csv", OUTPUT="o.gpkg")
+    run(
+        "predictfeatures", MODEL=ROOT / "tests/data/version1.srmodel", INPUT=CASES / "category_new.csv", OUTPUT="o.gpkg"
+    )
     np.testing.assert_allclose(read_layer("o.gpkg").pred, [3, 5, np.nan, np.nan])
 
 

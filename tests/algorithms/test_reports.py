@@ -14,7 +14,7 @@ from qgis_support import memory_layer, read_json, read_layer, save_layer
 from support import noisy_table
 
 TARGET = "<script>alert(1)</script>"
-COVARIATE = "$\\frac{ {{ 7*191 }} \"it's\" $(id)"
+COVARIATE = '$\\frac{ {{ 7*191 }} "it\'s" $(id)'
 CLASSES = ["<img src=x>", "a & b", "$_$"]
 FORMULA = {"TARGET": TARGET, "COVARIATES": [COVARIATE, "b", "kind"]}
 

@@ -1,0 +1,57 @@
+"""Cells as people write them."""
+
+import numpy as np
+import pytest
+
+from spatialregression.core.columns import Columns, no_data_codes
+from spatialregression.core.errors import InputError
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.5", " 2 ", "", None, "NA", "inf"], [1.5, 2, NAN, NAN, NAN, NAN]),
+        (["1,5", "1.234,5", "1.234", "−2"], [1.5, 1234.5, 1234, -2]),
+        (["1,234.5", "1,234", "1e3"], [1234.5, 1234, 1000]),
+        (["1 234,5", "1\u00a0000", "1'000"], [1234.5, 1000, 1000]),
+        (["TRUE", "false"], [1, 0]),
+    ],
+)
+def test_numbers(cells, expected):
+    np.testing.assert_array_equal(Columns({"v": cells}).numbers("v"), expected)
+
+
+def test_the_other_columns_settle_what_a_separator_means():
+    assert Columns({"v": ["1,234"], "w": ["0,5"]}).numbers("v")[0] == 1.234
+    assert Columns({"v": ["1,234"], "w": ["0.5"]}).numbers("v")[0] == 1234
+    assert Columns({"v": ["1.234"], "w": ["0,5"]}).numbers("v")[0] == 1234
+    with pytest.raises(InputError, match="decimals or thousands"):
+        Columns({"v": ["1,234"], "w": ["5"]}).numbers("v")
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_class"),
+    [
+        (["1", "2", "oops"], False),
+        (["<0.5", "<0.5", "<0.5", "0.7"], False),
+        (["NA", "None", "forest"], True),
+        (["1_2", "1_3"], True),
+        (["4a", "4b", "5"], True),
+    ],
+)
+def test_classes_are_told_from_numbers(cells, is_class):
+    assert Columns({"v": cells}).is_class("v") == is_class
+
+
+def test_a_class_has_one_spelling_in_every_format():
+    assert Columns({"v": [3, 3.0, "3", " 3,0", "NA", None]}).labels("v") == ["3"] * 4 + [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [([3, 8, -9999], True), ([3, 8, 999], True), ([800, 1200, 999], False), ([-12_000, 40, -9999], False)],
+)
+def test_a_no_data_code_must_be_far_from_the_other_values(values, code):
+    assert no_data_codes(np.array(values, dtype=float)).tolist() == [False, False, code]

@@ -1,0 +1,127 @@
+"""Folds, ties between models, intervals, applicability and the way back from a transform."""
+
+import numpy as np
+import pytest
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist, pdist
+
+from spatialregression.core.analysis import analyse
+from spatialregression.core.applicability import Applicability
+from spatialregression.core.comparison import compare
+from spatialregression.core.fitting import Fit, Recipe
+from spatialregression.core.intervals import LocalQuantiles
+from spatialregression.core.results import Wanted
+from spatialregression.core.selection import tie_test
+from spatialregression.core.validation import Validation
+from support import noisy_table, sample_of
+
+
+def clustered(rng):
+    return np.repeat(rng.uniform(0, 100, (15, 2)), 20, axis=0) + rng.normal(0, 0.7, (300, 2))
+
+
+def gaps(coords, ids):
+    """From each row to the nearest row of another fold."""
+    return np.where(ids[:, None] == ids, np.inf, cdist(coords, coords)).min(axis=1)
+
+
+@pytest.mark.parametrize("method", ["random", "spatial", "auto"])
+def test_samples_at_one_location_share_a_fold(method):
+    rng = np.random.default_rng(0)
+    ids = Validation(method, predict_at=rng.uniform(0, 100, (500, 2))).split(np.tile(clustered(rng), (2, 1))).ids[0]
+    assert set(ids) == {1, 2, 3, 4, 5}
+    assert (ids[:300] == ids[300:]).all()
+    assert np.bincount(ids).max() <= 300
+
+
+def test_auto_imitates_the_distances_to_the_map():
+    rng = np.random.default_rng(0)
+    coords, area = clustered(rng), rng.uniform(0, 100, (2000, 2))
+    folds = Validation(predict_at=area).split(coords)
+    wanted = np.median(cKDTree(coords).query(area)[0])
+    assert folds.method == "knndm"
+    assert np.median(gaps(coords, folds.ids[0])) == pytest.approx(wanted, rel=0.35)
+    assert np.median(gaps(coords, Validation().split(coords).ids[0])) < wanted / 10
+    assert Validation(predict_at=area).split(rng.uniform(0, 100, (300, 2))).method == "random"
+
+
+def test_repeats_differ_and_the_seed_fixes_them():
+    coords = np.random.default_rng(0).uniform(size=(50, 2))
+    first, again, other = (Validation(repeats=2, seed=seed).split(coords).ids for seed in (1, 1, 2))
+    assert (first == again).all()
+    assert (first != other).any()
+    assert (first[0] != first[1]).any()
+
+
+def test_equal_models_tie_although_their_errors_are_alike_nearby():
+    rng = np.random.default_rng(0)
+    coords = rng.uniform(size=(600, 2))
+    root = np.linalg.cholesky(np.exp(-cdist(coords, coords) / 0.08) + 0.1 * np.eye(600))
+    rejected = {1: [], 2: []}
+    for first, second in (root @ rng.normal(size=(100, 2, 600, 1)))[..., 0]:
+        for factor, verdicts in rejected.items():
+            verdicts.append(min(tie_test({"a": first**2, "b": (factor * second) ** 2}, coords).values()) < 0.05)
+    assert np.mean(rejected[1]) <= 0.12
+    assert np.mean(rejected[2]) >= 0.9
+
+
+def test_the_simplest_of_tied_models_is_recommended():
+    table = noisy_table(300)
+    table["target"] = table.a + np.random.default_rng(1).normal(size=300)
+    recipes = [Recipe(model) for model in ("gwr", "slx", "ols", "rf")]
+    details = compare(sample_of(table), recipes, Validation(), Wanted(False, False, False)).details
+    assert details["best"] == "ols"
+    assert "gwr" in details["tied"]
+    assert "rf" not in details["tied"]
+
+
+def test_intervals_cover_quiet_and_noisy_areas_alike():
+    rng = np.random.default_rng(0)
+    known, fresh = rng.uniform(size=(2, 4000, 2))
+    known_errors, fresh_errors = (np.abs(rng.normal(0, 0.1 + places[:, 0])) for places in (known, fresh))
+    covered = fresh_errors <= LocalQuantiles(known, known_errors, 0.9)(fresh)
+    for third in range(3):
+        assert covered[(3 * fresh[:, 0]).astype(int) == third].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_few_errors_give_the_plain_conformal_quantile_or_none():
+    coords, errors = np.random.default_rng(0).uniform(size=(19, 2)), np.arange(1.0, 20)
+    np.testing.assert_allclose(LocalQuantiles(coords, errors, 0.9)(coords), 18)
+    assert not LocalQuantiles(coords[:8], errors[:8], 0.9).finite
+
+
+def test_applicability_follows_its_definition():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2, 200, 3)) * [1, 1000, 0.01]
+    new[0, 2] = 1
+    importance, folds = np.array([3.0, 1.5, 1.0]), np.arange(200) % 5
+    space, new_space = (rows / X.std(axis=0) * importance for rows in (X, new))
+    held_out = gaps(space, folds) / pdist(space).mean()
+    lower, upper = np.quantile(held_out, [0.25, 0.75])
+    expected = cdist(new_space, space).min(axis=1) / pdist(space).mean()
+
+    dissimilarity, applicable = Applicability(X, importance, folds)(new)
+    np.testing.assert_allclose(dissimilarity, expected)
+    np.testing.assert_array_equal(applicable, expected <= min(upper + 1.5 * (upper - lower), held_out.max()))
+    assert not applicable[0]
+
+
+@pytest.mark.parametrize("transform", ["log", "sqrt"])
+def test_a_transformed_target_is_predicted_without_bias(transform):
+    table = noisy_table(20_000)
+    scaled = 5 + 0.5 * table.a + np.random.default_rng(1).normal(0, 0.8, len(table))
+    table["target"] = np.exp(scaled) if transform == "log" else scaled**2
+    fit = Fit(Recipe("ols", transform=transform), sample_of(table))
+    true_mean = np.exp(5 + 0.8**2 / 2) if transform == "log" else 25 + 0.8**2
+    assert fit.predict(np.zeros((1, 2)), np.zeros((1, 2)))[0] == pytest.approx(true_mean, rel=0.012)
+
+
+def test_importance_and_partial_dependence_recover_the_truth():
+    table = noisy_table(500)
+    table["target"] = 3 * table.a
+    results = analyse(sample_of(table), Recipe("rf", {"trees": 30}), Validation(), Wanted())[0].results
+    # Shuffling a leaves the difference of two independent draws, times three.
+    assert results["importance"]["a"] == pytest.approx(3 * np.sqrt(2) * table.a.std(), rel=0.12)
+    assert abs(results["importance"]["b"]) < 0.1
+    curve = results["partial_dependence"]["a"]
+    np.testing.assert_allclose(curve["prediction"], 3 * np.array(curve["values"]), atol=0.3)
