@@ -50,12 +50,13 @@ class Moran(Algorithm):
     neighbourhood = _neighbourhood("auto", 8)
     test = _test(999, "A minimum: more are drawn where they decide the result.")
     parameters = (
-        *(INPUT, _FIELD, *neighbourhood, *test, *LOCATION, THREADS),
-        *(
-            Output("output", "Clusters", "layer", "Every input feature, with its local statistic.", True),
-            REPORT,
-            RESULTS,
-        ),
+        *(INPUT, _FIELD),
+        *neighbourhood,
+        *test,
+        *(*LOCATION, THREADS),
+        Output("output", "Clusters", "layer", "Every input feature, with its local statistic.", True),
+        REPORT,
+        RESULTS,
     )
     numbers = {"MORAN_I": "Moran's I", "Z": "Its z-score", "P": "Its two-sided p-value"}
 
@@ -96,7 +97,10 @@ class Losh(Algorithm):
     neighbourhood = _neighbourhood("knn", 20)
     test = _test(0, "0: the chi-square test.")
     parameters = (
-        *(INPUT, _FIELD, *neighbourhood, *test, *LOCATION, THREADS),
+        *(INPUT, _FIELD),
+        *neighbourhood,
+        *test,
+        *(*LOCATION, THREADS),
         *(Output("output", "Variability", "layer", "Every input feature, with its LOSH.", True), REPORT, RESULTS),
     )
     numbers = {"MEAN_LOSH": "Mean LOSH"}

@@ -8,7 +8,7 @@ from qgis.PyQt.QtGui import QIcon
 from . import choose, explore, fit, predict, simulate
 from .base import ICON, PROVIDER_ID
 
-ALGORITHMS = (*choose.ALGORITHMS, *fit.ALGORITHMS, *explore.ALGORITHMS, *predict.ALGORITHMS, *simulate.ALGORITHMS)
+ALGORITHMS = [algorithm for group in (choose, fit, explore, predict, simulate) for algorithm in group.ALGORITHMS]
 
 
 class Provider(QgsProcessingProvider):

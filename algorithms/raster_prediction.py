@@ -48,9 +48,10 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
         return {name: spread(fields[name], inside, len(centres)) for name in PREDICTION_FIELDS}
 
     cells = write_geotiff(run, "output", grid, crs, PREDICTION_FIELDS, compute)
-    if not counts[1]:
+    covered, predicted, applicable = counts.tolist()
+    if not predicted:
         raise InputError("No cell has a value for every covariate; check that the rasters, EXTENT and MASK overlap.")
-    run.warnings += prediction_warnings(*counts.tolist(), "cells")
+    run.warnings += prediction_warnings(covered, predicted, applicable, "cells")
     styles = prediction_styles(predictor, cells)
     run.outputs.style(
         "output", [replace(style, source=PREDICTION_FIELDS.index(str(style.source)) + 1) for style in styles]

@@ -79,7 +79,7 @@ class Run(Monitor):
         return {option.name: self[option.name] for option in options}
 
     def is_given(self, name: str) -> bool:
-        value = self.parameters.get(name.upper())
+        value: Any = self.parameters.get(name.upper())
         is_null = hasattr(value, "isNull") and value.isNull()
         return not (value is None or is_null or (isinstance(value, (str, list)) and not value))
 

@@ -21,7 +21,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt, QVariant
 
 from ..core import limits
-from ..core.arrays import blocks
+from ..core.arrays import Floats, blocks
 from ..core.cleaning import read_numbers
 from ..core.columns import Columns, fold_name, listed, shown
 from ..core.errors import InputError
@@ -69,7 +69,7 @@ class Table:
             raise InputError(f"{shown(self.name)} has no rows; check the layer, its filter and its selection.")
         self._own_crs, self._like = source.sourceCrs(), like
         self.crs = QgsCoordinateReferenceSystem()
-        self.xy = np.empty((0, 2))
+        self.xy: Floats = np.empty((0, 2))
         self._coordinate_fields: list[str] = []
 
     def __len__(self) -> int:

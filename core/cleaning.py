@@ -195,7 +195,7 @@ def _suspect_covariates(sample: Sample) -> list[str]:
             )
         # Ranks also catch the target's logarithm and the like.
         ranks = [np.searchsorted(np.sort(column), column) for column in (values, sample.y)]
-        if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(*ranks)[0, 1])) > 0.995:
+        if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(np.array(ranks))[0, 1])) > 0.995:
             warnings.append(
                 f"{shown(covariate.name)} all but equals the target; if it was derived from it, the scores are far "
                 "too good, so remove it."

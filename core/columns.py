@@ -125,8 +125,8 @@ class Columns:
 
     def _decimal_mark(self, name: str, remedy: str) -> str:
         column = self._columns[name]
-        for cell, marks in column.marks.items():
-            if not marks:
+        for cell, possible in column.marks.items():
+            if not possible:
                 raise InputError(
                     f"Field {shown(name)} holds {shown(cell)} in row {list(column.cells).index(cell) + 1}, which is "
                     f"not a number; {remedy}."

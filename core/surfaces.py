@@ -21,7 +21,7 @@ class Surfaces:
 
     def __call__(self, coords: Floats, cell_size: float) -> dict[str, Floats]:
         """NaN away from the samples. A cell that holds a sample is always near, however large it is."""
-        near = np.isfinite(coords).all(axis=1)
+        near = np.isfinite(coords.sum(axis=1))
         near[near] = self._samples.nearest(coords[near], 1)[0][:, 0] <= max(self.reach, cell_size)
         coefficients = np.full((len(coords), len(self.names)), np.nan)
         if near.any():

@@ -49,7 +49,6 @@ class Validation:
             raise InputError("Holding rows out needs at least two different locations; check the coordinates.")
         places = location_ids(coords)
         count = min(self.folds, int(places.max()) + 1)
-        notes = (f"There are only {count} locations, so {count} folds were used, not {self.folds}.",)
         rng = np.random.default_rng(self.seed)
         method = "spatial" if self.method == "spatial" else "random"
         if self.method == "spatial":
@@ -58,10 +57,12 @@ class Validation:
             method, ids = "knndm", [_matching_folds(coords, places, wanted, count, rng)]
         else:
             ids = [_random_folds(places, count, rng) for _ in range(self.repeats)]
-        warnings = notes if count < self.folds else ()
+        warnings = []
+        if count < self.folds:
+            warnings.append(f"There are only {count} locations, so {count} folds were used, not {self.folds}.")
         if len(ids) < self.repeats:
-            warnings += ("These folds follow the map, so repeating them would change nothing; they ran once.",)
-        return Folds(method, np.array(ids) + 1, warnings)
+            warnings.append("These folds follow the map, so repeating them would change nothing; they ran once.")
+        return Folds(method, np.array(ids) + 1, tuple(warnings))
 
     def _distances_to_imitate(self, coords: Floats, rng: np.random.Generator) -> Floats | None:
         """From the prediction places to the samples, if those are clearly farther than samples are apart."""

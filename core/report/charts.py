@@ -138,9 +138,9 @@ def bandwidth_curve(curve: Mapping[str, Sequence[float]], chosen: float, unit: s
     axes.plot(bandwidths[shown], scores[shown], color=BLUE)
     axes.axvline(chosen, color=ORANGE, lw=1)
     axes.set(xscale="log", xlabel=f"Bandwidth ({unit})", ylabel=f"{criterion} (lower is better)")
-    axes.set_xticks(
-        ticks := np.geomspace(*axes.get_xlim(), 6)[1:-1], [f"{float(f'{tick:.2g}'):,.10g}" for tick in ticks]
-    )
+    left, right = axes.get_xlim()
+    ticks = [float(f"{tick:.2g}") for tick in np.geomspace(left, right, 6)[1:-1]]
+    axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
     axes.minorticks_off()
     return figure
 

@@ -44,7 +44,7 @@ def test_raster_covariates_give_the_true_map(run, landscape, tmp_path):
     assert estimates == pytest.approx({"const": 1, "height": 2, "cover_20": 7, "cover_70": -3})
     assert results["n_used"] == np.isfinite(truth(samples.x, samples.y)).sum() < len(samples)
 
-    run("predictraster", MODEL="m.srmodel", RASTERS=sum(rasters.values(), []), OUTPUT="map.tif")
+    run("predictraster", MODEL="m.srmodel", RASTERS=["height.tif", "cover.tif"], OUTPUT="map.tif")
     cells = read_raster("map.tif")
     assert list(cells) == ["x", "y", *FIELDS]
     assert len(cells) == 1600

@@ -43,8 +43,25 @@ def layer():
 
 @pytest.mark.parametrize(
     "algorithm",
-    "compare ols slx gwr mgwr spatiallag spatialerror gls rf spatialrf grf kriging learner ensemble moran losh "
-    "variogram".split(),
+    [
+        "compare",
+        "ols",
+        "slx",
+        "gwr",
+        "mgwr",
+        "spatiallag",
+        "spatialerror",
+        "gls",
+        "rf",
+        "spatialrf",
+        "grf",
+        "kriging",
+        "learner",
+        "ensemble",
+        "moran",
+        "losh",
+        "variogram",
+    ],
 )
 def test_report_is_self_contained_and_keeps_text_as_text(run, layer, algorithm):
     parameters = {"FIELD": TARGET} if algorithm in ("moran", "losh", "variogram") else FORMULA | {"FOLDS": 2}
