@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arrays import Floats
 
@@ -23,35 +24,37 @@ class Kernel:
     spread: float  # the u within which the samples that matter lie
     detail: float  # the change of u over which the kernel is close to a cubic
 
-    def weights(self, powered: Floats, radius: Floats | float, out: Floats | None = None) -> Floats:
+    def weights(self, powered: Floats, radius: Floats | float) -> Floats:
         """Weights for distances that are already raised to `power`."""
-        out = np.multiply(powered, self._slope(radius, powered), out=out)
+        return self._shape(powered * self.slopes(radius, powered.dtype))
+
+    def slopes(self, radii: Floats | float, dtype: DTypeLike) -> Floats:
+        """What the powered distances are multiplied by."""
+        steepness = np.divide(1, radii) ** self.power / (1 if self.compact else self.power)
+        return np.asarray(-np.minimum(steepness, 1e30), dtype=dtype)
+
+    def _shape(self, scaled: Floats) -> Floats:
         if self.compact:
-            out += 1
-            return np.square(out.clip(0, 1, out=out), out=out)
-        return np.exp(out.clip(_LEAST_EXPONENT, 0, out=out), out=out)
+            scaled += 1
+            return np.square(scaled.clip(0, 1, out=scaled), out=scaled)
+        return np.exp(scaled.clip(_LEAST_EXPONENT, 0, out=scaled), out=scaled)
 
-    def _slope(self, radius: Floats | float, powered: Floats) -> Floats:
-        steepness = np.divide(1, radius) ** self.power / (1 if self.compact else self.power)
-        return np.asarray(-np.minimum(steepness, 1e30), dtype=powered.dtype)
-
-    def series(self, powered: Floats, radii: Floats, even: bool) -> Iterator[Floats]:
-        """Weights for each row of `radii`, all in one buffer. It may overwrite `powered`.
+    def series(self, powered: Floats, slopes: Floats, even: bool) -> Iterator[Floats]:
+        """Weights for each of the `slopes` in turn, all in one buffer. It may overwrite `powered`.
 
         If the radii are `evenly_spaced`, each set of weights is the last one times a constant set, which is
-        ten times quicker than an exponential.
+        several times quicker than an exponential.
         """
         if self.compact or not even:
-            out = np.empty_like(powered) if len(radii) > 1 else powered
-            yield from (self.weights(powered, radius[:, None], out) for radius in radii)
+            out = np.empty_like(powered) if len(slopes) > 1 else powered
+            yield from (self._shape(np.multiply(powered, slope, out=out)) for slope in slopes)
             return
-        first, last = (self._slope(radius[:, None], powered) for radius in radii[[0, -1]])
-        np.minimum(powered, _LEAST_EXPONENT / first, out=powered)
-        weights = powered * first
+        weights = powered * slopes[0]
+        weights.clip(_LEAST_EXPONENT, 0, out=weights)
+        ratio = np.multiply(weights, (slopes[-1] / slopes[0] - 1) / (len(slopes) - 1), out=powered)
         yield np.exp(weights, out=weights)
-        powered *= (last - first) / (len(radii) - 1)
-        ratio = np.exp(powered, out=powered)
-        for _ in radii[1:]:
+        np.exp(ratio, out=ratio)
+        for _ in slopes[1:]:
             weights *= ratio
             yield weights
 

@@ -60,19 +60,19 @@ class LocalRegression:
 
     def losses(self, batch: Batch, radii: Floats, coarseness: float, slack: float | None) -> Floats:
         rows = np.tile(batch.rows, len(radii))
-        x = self.design[batch.rows].T
 
-        def attempt(radii: Floats, precision: Precision) -> Floats:
+        def attempt(batch: Batch, radii: Floats, precision: Precision) -> Floats:
             sums = self.sums(batch, radii, coarseness, precision).reshape(-1, radii.size)
             factor = Cholesky(sums, self.terms)
-            change, hat = self._evaluate(factor, sums, np.tile(x, len(radii)))
+            change, hat = self._evaluate(factor, sums, np.tile(self.design[batch.rows].T, len(radii)))
             return np.array([change, hat, factor.delicate()], dtype=float).reshape(3, *radii.shape)
 
-        table = attempt(radii, Precision.DOUBLE if slack is None else Precision.SINGLE)
-        if slack is not None:
-            again = table[2].mean(axis=1) > slack
-            if again.any():
-                table[:, again] = attempt(radii[again], Precision.MIXED)
+        table = attempt(batch, radii, Precision.DOUBLE if slack is None else Precision.SINGLE)
+        again = table[2].mean(axis=1) > (1 if slack is None else slack)
+        if again.any():
+            points = table[2, again].any(axis=0)
+            cells = np.ix_(again, points)
+            table[(slice(None), *cells)] = attempt(batch.only(points), radii[cells], Precision.MIXED)
         change, hat = table[:2].reshape(2, -1)
         error = self.residual[rows] - change
         # A sample that is fitted by itself alone has only the global fit to predict it.
@@ -104,13 +104,16 @@ class LocalRegression:
 
     def coefficients(self, sums: Floats) -> Floats:
         """By term and point; NaN for a term that the neighbourhood cannot estimate."""
-        factor = Cholesky(sums, self.terms)
-        right = self.unit * sums[self.pairs :] + np.einsum("ijt,j->it", unpack(sums, self.terms), self.overall)
+        return self._coefficients(Cholesky(sums, self.terms), sums)
+
+    def _coefficients(self, factor: Cholesky, sums: Floats) -> Floats:
+        right = self.unit * sums[self.pairs :] + np.tensordot(self.overall, unpack(sums, self.terms), 1)
         return np.where(factor.dropped(), np.nan, factor.solve(right))
 
-    def variances(self, sums: Floats, squared_sums: Floats, transform: Floats) -> Floats:
-        """Of the transformed coefficients, for noise of variance 1."""
-        return sandwich(Cholesky(sums, self.terms).inverse(), squared_sums, transform)
+    def estimates(self, sums: Floats, squared_sums: Floats, transform: Floats) -> tuple[Floats, Floats]:
+        """The coefficients, and the variances of the transformed ones for noise of variance 1."""
+        factor = Cholesky(sums, self.terms)
+        return self._coefficients(factor, sums), sandwich(factor.inverse(), squared_sums, transform)
 
 
 class LocalFit:
@@ -156,10 +159,9 @@ def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = T
     together = replace(batch, tiles=[slice(0, len(radii))], low=weighting.tree.low[1:2], high=weighting.tree.high[1:2])
     both = regression.sums(together, radii[None], precision=exact.precision, squared=regression.sums)
     sums, squared_sums = np.split(both[:, 0], 2)
-    truth = regression.coefficients(sums)
-    errors = np.sqrt(regression.variances(sums, squared_sums, np.eye(regression.terms)))
+    truth, variances = regression.estimates(sums, squared_sums, np.eye(regression.terms))
     noise = np.sqrt(np.mean((regression.residual[batch.rows] - _explained(regression, sums, batch)) ** 2))
-    errors *= max(noise, np.sqrt(regression.least_rss))
+    errors = np.sqrt(variances) * max(noise, np.sqrt(regression.least_rss))
 
     candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (1.0, 0.7, 0.5, 0.25)]
     if gridded and not weighting.adaptive:

@@ -27,6 +27,9 @@ _UNMERGED_ROWS = 2500  # up to here merging samples saves no time
 _SCATTERED_ROWS = 20_000  # up to here a pilot can afford scattered samples, which sum over all the others
 _WINDOW = 0.13  # half the width of a close look, in the logarithm of the radius
 _KNOTS = np.linspace(-1, 1, 5)
+# Where neighbours begin to come from another cluster, a radius leaps. Over this ratio it gets more knots.
+_LEAP = 1.55
+_LEAP_KNOTS = -np.cos(np.pi * np.arange(11) / 10)
 
 
 class Problem(Protocol):
@@ -96,7 +99,10 @@ class Search:
             return Choice(tried[scores.argmin()], tried, scores, limits)
         with stage(0.4, 1):
             score, best = min(self._descend(start, limits) for start in _dips(tried, scores, measured))
-        if not np.isfinite(score):
+        if self.small:
+            # Interpolation goes astray where the curve jumps, as it does when a term enters a neighbourhood.
+            score = self._direct(np.array([best]))[0]
+        if not np.isfinite(score) or (self.small and score > scores.min()):
             score, best = scores.min(), tried[scores.argmin()]
         tried, first = np.unique(np.r_[best, tried], return_index=True)
         return Choice(best, tried, np.r_[score, scores][first], limits)
@@ -174,24 +180,34 @@ class Search:
 
     def _interpolated(self, bandwidths: Floats) -> Floats:
         """Scores of close, ascending bandwidths from fits at a few radii across each sample's own range."""
-        adaptive, power = self.weighting.adaptive, self.weighting.kernel.power
-        to_polynomial = np.linalg.inv(np.vander(_KNOTS, increasing=True))
 
         def totals(batch: Batch) -> Floats:
-            radii = self.weighting.radii(batch, bandwidths, self.counting) if adaptive else bandwidths[:, None]
-            steepness = (radii[0] / radii) ** power
-            span = np.minimum(steepness[-1] - 1, -1e-9)
-            knots = radii[0] / (1 + span * (_KNOTS[:, None] + 1) / 2) ** (1 / power)
-            losses = self._losses(batch, np.broadcast_to(knots, (len(knots), len(batch.rows))), self.fine)
-            polynomials = to_polynomial @ (losses if adaptive else losses.sum(axis=2, keepdims=True))
-            position, powers = 2 * (steepness - 1) / span - 1, np.ones_like(steepness)
-            result = np.zeros((len(losses), len(bandwidths)))
-            for degree in range(len(_KNOTS)):
-                result += polynomials[:, degree] @ powers.T
-                powers *= position
-            return result
+            if not self.weighting.adaptive:
+                return self._through_knots(batch, bandwidths[:, None], leaping=False)
+            radii = self.weighting.radii(batch, bandwidths, self.counting)
+            leaps = radii[-1] > (_LEAP if self.precise else _LEAP**2) * radii[0]
+            parts = [(chosen, leaping) for chosen, leaping in ((~leaps, False), (leaps, True)) if chosen.any()]
+            return np.sum([self._through_knots(batch.only(part), radii[:, part], leap) for part, leap in parts], axis=0)
 
         return self._scores(totals)
+
+    def _through_knots(self, batch: Batch, radii: Floats, leaping: bool) -> Floats:
+        """The batch's total losses at each row of `radii`, which has one column if all samples share it."""
+        # Knots that are even in 1 / radius^power make quick weights; a leap needs a scale close to the logarithm.
+        knots, power = (_LEAP_KNOTS, -0.01) if leaping else (_KNOTS, self.weighting.kernel.power)
+        steepness = (radii[0] / radii) ** power
+        span = steepness[-1] - 1 if leaping else np.minimum(steepness[-1] - 1, -1e-9)
+        at_knots = radii[0] / (1 + span * (knots[:, None] + 1) / 2) ** (1 / power)
+        losses = self._losses(batch, np.broadcast_to(at_knots, (len(knots), len(batch.rows))), self.fine)
+        if radii.shape[1] == 1:
+            losses = losses.sum(axis=2, keepdims=True)
+        polynomials = np.linalg.inv(np.vander(knots, increasing=True)) @ losses
+        position, powers = 2 * (steepness - 1) / span - 1, np.ones_like(steepness)
+        result = np.zeros((len(losses), len(radii)))
+        for degree in range(len(knots)):
+            result += polynomials[:, degree] @ powers.T
+            powers *= position
+        return result
 
     def _look(self, centre: float, width: float, limits: tuple[float, float]) -> tuple[Floats, Floats]:
         """The bandwidths in a window and their scores."""
@@ -203,24 +219,44 @@ class Search:
         return window, self._direct(window) if len(window) <= len(_KNOTS) else self._interpolated(window)
 
     def _descend(self, start: float, limits: tuple[float, float]) -> tuple[float, float]:
-        """The score and bandwidth of the minimum near `start`; the window moves on while that is at its edge."""
+        """The score and bandwidth of the minimum near `start`; the window grows while a lower one may lie beyond."""
         adaptive = self.weighting.adaptive
         width = _WINDOW * (2 if adaptive else 1) * (1 if self.precise else 1.5)
-        visited = {start}
-        while True:
-            window, scores = self._look(start, width, limits)
-            start = window[scores.argmin()]
-            if start not in {window[0], window[-1]} - visited - set(limits) or len(visited) > 12:
+        window, scores = self._look(start, width, limits)
+        for _ in range(12):
+            promising = scores.min() + (2 * _jaggedness(scores) if adaptive and self.precise else 0)
+            ends = [end for end in (0, -1) if scores[end] <= promising and window[end] != limits[end]]
+            if not ends:
                 break
-            visited.add(start)
+            beyond = window[ends[0]] * np.exp((0.6 if ends[0] else -0.6) * width)
+            further, their_scores = self._look(float(np.clip(beyond, *limits)), width, limits)
+            window, first = np.unique(np.r_[further, window], return_index=True)
+            scores = np.r_[their_scores, scores][first]
+        best = window[scores.argmin()]
         # Each sample that enters a compact kernel puts a kink in the curve, which interpolation smooths over.
-        if self.precise and (self.weighting.kernel.compact or self.small) and not self.counting and start not in limits:
-            if adaptive:
-                window = np.sort(window[np.argsort(scores)[:4]])
-                scores = self._direct(window)
-            else:
-                window, scores = self._look(start, width / 6, limits)
+        if self.precise and (self.weighting.kernel.compact or self.small) and not self.counting and best not in limits:
+            window, scores = self._confirm(window, scores) if adaptive else self._look(best, width / 6, limits)
         return float(scores.min()), float(window[scores.argmin()])
+
+    def _confirm(self, window: Floats, estimates: Floats) -> tuple[Floats, Floats]:
+        """Direct scores of the most promising counts: more of them if the estimates prove to be off."""
+        order = np.argsort(estimates, kind="stable")
+        scores = self._direct(window[order[:4]])
+        with np.errstate(invalid="ignore"):
+            reach = scores.min() + 3 * np.abs(scores - estimates[order[:4]]).max()
+        doubtful = order[4:28][estimates[order[4:28]] < reach]
+        if len(doubtful):
+            scores = np.r_[scores, self._direct(window[doubtful])]
+        return window[np.r_[order[:4], doubtful]], scores
+
+
+def _jaggedness(scores: Floats) -> float:
+    """The most that a curve falls again on the way out from its minimum."""
+    scores = scores[np.isfinite(scores)]
+    if not len(scores):
+        return 0.0
+    sides = scores[scores.argmin() :], scores[scores.argmin() :: -1]
+    return max(float(np.max(np.maximum.accumulate(side) - side)) for side in sides)
 
 
 def _dips(bandwidths: Floats, scores: Floats, measured: Bools) -> list[float]:

@@ -19,7 +19,7 @@ from ..progress import checkpoint
 from .kernels import Kernel
 from .tree import KNOTS, PROXIES, TILE, Batch, SampleTree
 
-_CACHED_PAIRS = 65_536  # weights computed at a time, so that they stay in the processor's cache
+_CACHED_BYTES = 2**19  # of weights computed at a time, so that they stay in the processor's cache
 
 
 def lagrange(knots: Floats, at: Floats) -> Floats:
@@ -140,23 +140,27 @@ def weight_blocks(
     tree: SampleTree, kernel: Kernel, batch: Batch, radii: Floats, coarseness: float, precision: Precision
 ) -> Iterator[tuple[slice, Ints | slice, Iterator[Floats]]]:
     """A tile, some of the places that it sums over, and its weights for them at each row of `radii` in turn."""
-    even = kernel.evenly_spaced(radii)
+    fixed = not np.ptp(radii, axis=1).any()
+    even = kernel.evenly_spaced(radii[:, :1] if fixed else radii)
     for tile, places in Sources(tree, kernel, coarseness)(batch, radii):
         if not len(places):
             continue
         points, coords = batch.points[tile], tree.places[_run(places)]
-        spread = np.inf
+        spread, mine = np.inf, radii[:, :1] if fixed else radii[:, tile]
+        slopes = kernel.slopes(mine[:, :, None], precision.value[0])
         if precision is Precision.SINGLE:
             left, right, spread = _distance_factors(points, coords)
-        by_product = spread < 10 * radii[:, tile].min()
-        for block in blocks(len(places), _CACHED_PAIRS // max(len(points), 16)):
+        by_product = spread < 10 * mine.min()
+        for block in blocks(
+            len(places), _CACHED_BYTES // np.dtype(precision.value[1]).itemsize // max(len(points), 16)
+        ):
             checkpoint()
             if by_product:
                 squared = left @ right[:, block]
                 powered = _powered(squared.clip(0, np.inf, out=squared), points, kernel.power)
             else:
                 powered = powered_distances(points, coords[block], kernel.power, precision.value[0])
-            yield tile, _run(places[block]), kernel.series(powered, radii[:, tile], even)
+            yield tile, _run(places[block]), kernel.series(powered, slopes, even)
 
 
 def _run(places: Ints) -> Ints | slice:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ..arrays import Floats, Ints, blocks
+from ..arrays import Bools, Floats, Ints, blocks
 from ..geometry import EARTH_RADIUS, LocalPlane, on_sphere
 from ..progress import checkpoint
 
@@ -29,6 +30,13 @@ class Batch:
     low: Floats
     high: Floats
     own: bool  # the points are samples, and `rows` their places in the tree
+
+    def only(self, chosen: Bools) -> Batch:
+        """The chosen points, in what is left of their tiles."""
+        counts = np.add.reduceat(chosen, [tile.start for tile in self.tiles], dtype=np.intp)
+        left = counts > 0
+        tiles = _consecutive(counts[left].tolist())
+        return Batch(self.rows[chosen], self.points[chosen], tiles, self.low[left], self.high[left], self.own)
 
 
 class SampleTree:
@@ -164,11 +172,14 @@ class SampleTree:
         return _batches(points, tiles, self.low[node[first]] - margin, self.high[node[first]] + margin, size, own=False)
 
 
+def _consecutive(lengths: list[int]) -> list[slice]:
+    return [slice(end - length, end) for length, end in zip(lengths, accumulate(lengths))]
+
+
 def _batches(points: Floats, tiles: list[Ints], low: Floats, high: Floats, size: int, own: bool) -> list[Batch]:
     batches = []
     for block in blocks(len(tiles), size // TILE):
         rows = np.concatenate(tiles[block])
-        ends = np.cumsum([len(tile) for tile in tiles[block]]).tolist()
-        parts = [slice(start, end) for start, end in zip([0, *ends], ends)]
+        parts = _consecutive([len(tile) for tile in tiles[block]])
         batches.append(Batch(rows, points[rows], parts, low[block], high[block], own))
     return batches

@@ -85,9 +85,8 @@ class GWR(LocalModel):
 
         def examine(batch: Batch, radii: Floats) -> Floats:
             sums, (r2_sums, squared_sums) = all_sums[:, batch.rows], np.split(summer(batch, radii), [4])
-            variances = regression.variances(sums, squared_sums, design.to_user)
             singles = local_r2(*r2_sums), design.condition_numbers(squared_sums)
-            return np.vstack([regression.coefficients(sums), variances, *singles])
+            return np.vstack([*regression.estimates(sums, squared_sums, design.to_user), *singles])
 
         table = tree.unsort(smoother.map(examine, self.sample_fit_.columns).T).T
         table[0] += self.mean_
