@@ -89,15 +89,16 @@ def effects(values: Floats) -> tuple[Class, ...]:
 
 
 def _quantile_breaks(values: Floats, count: int, shares: list[float] | None = None) -> Floats:
-    """Rounded as far as possible while they stay distinct."""
+    """Rounded as far as possible without moving any by much of the gap to the next."""
     if not len(values):
         return np.empty(0)
     exact = np.unique(np.quantile(values, shares or np.arange(1, count) / count))
-    for digits in range(2, 7):
-        rounded = np.unique([float(f"{value:.{digits}g}") for value in exact])
-        if len(rounded) == len(exact):
+    room = np.minimum(np.diff(exact, prepend=-np.inf), np.diff(exact, append=np.inf)) / 4
+    for digits in range(2, 9):
+        rounded = np.array([float(f"{value:.{digits}g}") for value in exact])
+        if (np.abs(rounded - exact) <= room).all():
             break
-    return rounded
+    return np.unique(rounded)
 
 
 def _spread_over(palette: tuple[str, ...], count: int) -> tuple[str, ...]:

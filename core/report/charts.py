@@ -134,8 +134,11 @@ def bandwidth_curve(curve: Mapping[str, Sequence[float]], chosen: float, unit: s
     order = np.argsort(curve["bandwidth"])
     bandwidths, scores = (np.array(curve[key], dtype=float)[order] for key in ("bandwidth", "score"))
     # Scores soar at the smallest bandwidths, which would flatten the part that matters.
-    shown = scores <= scores.min() + 2 * max(scores[-1] - scores.min(), np.median(scores) - scores.min())
-    axes.plot(bandwidths[shown], scores[shown], color=BLUE)
+    lowest = np.nanmin(scores)
+    rise = min(2 * max(scores[-1], np.nanmedian(scores)) - 2 * lowest, np.nanmax(scores) - lowest)
+    axes.plot(bandwidths, scores, ".-", color=BLUE, ms=3)
+    if rise > 0:
+        axes.set_ylim(lowest - 0.05 * rise, lowest + 1.05 * rise)
     axes.axvline(chosen, color=ORANGE, lw=1)
     axes.set(xscale="log", xlabel=f"Bandwidth ({unit})", ylabel=f"{criterion} (lower is better)")
     left, right = axes.get_xlim()
@@ -152,6 +155,7 @@ def variogram_plot(variogram: Mapping[str, Any], units: str) -> Figure:
     sizes = 15 + 60 * np.array(bins["pairs"]) / max(bins["pairs"])
     axes.scatter(bins["distance"], bins["gamma"], sizes, BLUE, label="Measured (larger: more pairs)")
     axes.plot(variogram["curve"]["distance"], variogram["curve"]["gamma"], color=ORANGE, label="Fitted")
+    axes.set_ymargin(0.25)
     axes.set(xlabel=f"Distance ({units})", ylabel="Half the mean squared difference", xlim=(0, None), ylim=(0, None))
     axes.legend(loc="lower right")
     return figure
