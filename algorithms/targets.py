@@ -40,6 +40,8 @@ def read_targets(run: Run, parameter: str, frame: Frame, names: Sequence[str]) -
     fields = {name: sources[name] for name in names if name not in bands}
     table = Table(run, parameter, next(iter(fields.values()), ""), like=frame.crs)
     columns = table.read(fields.values()).renamed(fields)
+    for name in filter(columns.is_empty, fields):
+        raise InputError(f"Field {shown(fields[name])} of {shown(table.name)} is empty; the model needs its values.")
     columns = columns.with_columns({name: band.values(table) for name, band in bands.items()})
     return Targets(table, columns, frame.coords(table.xy, table.crs))
 

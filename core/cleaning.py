@@ -131,10 +131,14 @@ def _covariate(name: str, labels: list[str | None] | None, rows: Ints, warnings:
             "too many for a class variable; remove it from the covariates, or make it plain numbers."
         )
     limits.refuse_above(len(classes), limits.CLASSES, f"classes in {shown(name)}", "merge some of them")
-    spellings = Counter(label.casefold() for label in classes)
-    alike = [label for label in classes if spellings[label.casefold()] > 1]
-    if alike:
-        warnings.append(f"{shown(name)} has classes that differ only in case ({listed(alike)}); they were kept apart.")
+    # Soil and climate codes really do differ in case alone, so these cannot be merged.
+    gist = {label: label.casefold().rstrip(".,;") for label in classes}
+    spellings = Counter(gist.values())
+    if alike := [label for label in classes if spellings[gist[label]] > 1]:
+        warnings.append(
+            f"{shown(name)} has classes that are spelt almost alike ({listed(alike)}) and were kept apart; if they are "
+            "one class, spell it one way."
+        )
     return Covariate(name, classes)
 
 

@@ -74,6 +74,9 @@ class Columns:
         merged._columns = {**self._columns, **merged._columns}
         return merged
 
+    def is_empty(self, name: str) -> bool:
+        return all(cell is None or cell == "" for cell in self._columns[name].cells)
+
     def is_class(self, name: str) -> bool:
         """Whether the column is text rather than numbers, with or without some stray words among them."""
         column = self._columns[name]
@@ -200,7 +203,7 @@ def _parse(text: str, mark: str) -> float:
 
 def _label(cell: Any) -> str | None:
     """One spelling for a class, so that 3, 3.0 and "3" match across formats."""
-    text = unicodedata.normalize("NFC", str(cell).lower() if isinstance(cell, bool) else str(cell)).strip()
+    text = " ".join(unicodedata.normalize("NFKC", str(cell).lower() if isinstance(cell, bool) else str(cell)).split())
     whole = _WHOLE.fullmatch(text)
     return str(int(whole[1])) if whole else text or None
 

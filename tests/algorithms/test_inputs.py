@@ -151,6 +151,17 @@ def test_suspect_covariates_are_named(run, table):
     assert "'a'" not in warnings
 
 
+def test_near_spellings_of_a_class_are_named(run, table):
+    run("ols", INPUT=memory_layer(table.assign(sol=table.sol.mask(table.index == 0, "Argile."))), **FORMULA)
+    assert any("spelt almost alike ('argile', 'Argile.')" in warning for warning in run.log.warnings)
+
+
+def test_an_empty_covariate_at_the_new_places_is_refused(run, table):
+    places = {"PREDICT_AT": memory_layer(table.assign(b=np.nan)), "PREDICTIONS": "new.gpkg"}
+    with pytest.raises(Refused, match="'b' of 'layer' is empty"):
+        run("ols", INPUT=memory_layer(table), **FORMULA, **places)
+
+
 def test_null_geometry_keeps_its_row(run, table):
     shapes = [None if row == 3 else f"Point({x} {y})" for row, (x, y) in enumerate(zip(table.x, table.y))]
     run("ols", INPUT=memory_layer(table, shapes=shapes), **FORMULA, OUTPUT="out.gpkg")

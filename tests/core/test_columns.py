@@ -47,6 +47,9 @@ def test_classes_are_told_from_numbers(cells, is_class):
 
 def test_a_class_has_one_spelling_in_every_format():
     assert Columns({"v": [3, 3.0, "3", " 3,0", "NA", None]}).labels("v") == ["3"] * 4 + [None] * 2
+    assert set(Columns({"v": ["wet heath", "wet\u00a0heath ", "wet  heath", "ｗet heath"]}).labels("v")) == {
+        "wet heath"
+    }
 
 
 @pytest.mark.parametrize(
