@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import Floats, blocks
 from ..errors import InputError
 from ..progress import checkpoint, parallel_map
+from .cubist_rules import CubistRules
 from .network import Network
 from .trees import Forest, draw_limit
 
@@ -199,16 +200,12 @@ class Cubist(Method):
         return f"the committees are limited to {most}" if most < self.COMMITTEES[-1] else ""
 
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
-        import cubist
-        import pandas as pd
+        return CubistRules(X, y, int(settings["committees"])).predictor(int(settings["neighbours"]))
 
-        table = partial(pd.DataFrame, columns=[f"x{column}" for column in range(self.columns)])
-        model = cubist.Cubist(
-            n_committees=int(settings["committees"]), neighbors=int(settings["neighbours"]) or None, random_state=0
-        )
-        model.fit(table(X), y)
-        checkpoint()
-        return partial(_chained, table, model.predict)
+    def trials(self, X: Floats, y: Floats, new: Floats, truth: Floats) -> list[float]:
+        fits = (CubistRules(X, y, committees) for committees in self.axes()["committees"])
+        counts = self.axes()["neighbours"]
+        return [_squared_error(rules.predictor(count)(new), truth) for rules in fits for count in counts]
 
 
 class LinearMachine(Method):

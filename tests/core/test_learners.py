@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from functools import cache
 
@@ -12,6 +13,7 @@ from sklearn.neural_network import MLPRegressor
 
 from spatialregression.core.errors import Cancelled, InputError
 from spatialregression.core.models import learner_methods as methods
+from spatialregression.core.models.cubist_rules import CubistRules
 from spatialregression.core.models.learners import Learner, _test_rows
 from spatialregression.core.models.network import Network
 from spatialregression.core.models.table import LEARNERS, MODELS
@@ -114,6 +116,26 @@ def test_cubist_has_fewer_committees_on_larger_data_and_says_so():
     small, large = methods.Cubist(200, 10, 0), methods.Cubist(2500, 35, 0)
     assert (small.axes()["committees"], small.approximation()) == ([1, 5, 20], "")
     assert (large.axes()["committees"], large.approximation()) == ([1, 5], "the committees are limited to 5")
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("neighbours", [0, 5, 9])
+def test_cubist_equals_its_library_but_for_the_random_reach(neighbours):
+    cubist = pytest.importorskip("cubist")
+    X, y, _ = curved(1000, 5)
+    rules, peer = CubistRules(X, y, 2), cubist.Cubist(n_committees=2, neighbors=neighbours or None).fit(X, y)
+    if neighbours:
+        (reach,) = re.findall(r'maxd="(.*?)"', peer.model_)
+        assert rules.reach == pytest.approx(float(reach), abs=0.12)
+        rules.reach = float(reach)
+    assert np.array_equal(rules.predictor(neighbours)(NEW[0]), peer.predict(NEW[0]))
+
+
+def test_cubist_repeats_itself_far_from_the_samples():
+    pytest.importorskip("cubist")
+    X, y, _ = curved(20, 6)
+    first, *others = (CubistRules(X, y, 1).predictor(9)(2 * NEW[0]) for _ in range(10))
+    assert all(np.array_equal(first, other) for other in others)
 
 
 @pytest.mark.parametrize("components", [1, 2, 3])
