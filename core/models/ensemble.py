@@ -14,10 +14,10 @@ from ..errors import InputError
 from ..geometry import location_ids
 from ..progress import checkpoint, parallel_map, stage
 from .base import SpatialModel, require_rows
-from .features import Standardiser, Unskew
-from .members import MEMBERS, WARPED_PROCESS, Committee
+from .features import Standardiser
+from .members import MEMBERS, Committee
 from .process import EXACT_ROWS, LANDMARKS
-from .trees import Scaling, content_order
+from .trees import TargetScaling, content_order
 
 FEWEST_ROWS = 10
 INNER_FOLDS = 5
@@ -36,14 +36,14 @@ class Ensemble(SpatialModel):
 
     def _fit(self, X: Floats, y: Floats, coords: Floats) -> None:
         require_rows(len(y), FEWEST_ROWS, "The ensemble")
-        self.standardiser_, self.target_ = Standardiser(X, coords), Scaling(y)
+        self.standardiser_, self.target_ = Standardiser(X, coords), TargetScaling(y)
         rows, target = self.standardiser_(X, coords), self.target_(y).astype(float)
         self._order = content_order(rows.plane, rows.X, target)
         self._rows, self._target = rows.at(self._order), target[self._order]
         self._folds = _inner_folds(self._rows.place, self.seed)
         self._inner: dict[int, Floats] = {}
         if self.weights is None:
-            self._names = [name for name in MEMBERS if name != WARPED_PROCESS or Unskew(self._target).bend]
+            self._names = list(MEMBERS)
             count = min(INNER_FOLDS, -(-ENOUGH_HELD_OUT * INNER_FOLDS // len(y)))
             with stage(0, count / (count + 1.5)):
                 held, predictions = self._validate(count)
@@ -103,9 +103,12 @@ class Ensemble(SpatialModel):
 def blend_weights(predictions: Floats, y: Floats, seed: int) -> Floats:
     """Non-negative least-squares weights that sum to 1, averaged over resamples of the rows.
 
-    The averaging shares the weight among members that the rows cannot tell apart.
+    The averaging shares the weight among members that the rows cannot tell apart. Rows that every member gets
+    badly wrong count for less, or a few of them would decide.
     """
     errors, random = predictions - y[:, None], np.random.RandomState(seed)
+    difficulty = np.mean(errors**2, axis=1, keepdims=True)
+    errors /= (difficulty / (difficulty.mean() or 1.0) + 1) ** 0.25
     errors /= np.sqrt(np.mean(errors**2, axis=0)).min() * np.sqrt(len(y)) + 1e-12
     members = errors.shape[1]
     total = np.zeros(members)

@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints, blocks, centre_and_scale
-from ..geometry import LocalPlane, Neighbours, location_ids, on_sphere
+from ..geometry import EARTH_RADIUS, LocalPlane, Neighbours, geocentric, location_ids, longitude_latitude, on_sphere
 from .covariance import Inputs
 from .trees import Scaling
 
 DIRECTIONS = 6
 NEIGHBOUR_COUNTS = (3, 10, 30)
+MOST_CONTRASTS = 8
+ROWS_PER_CONTRAST = 40
+CORRELATED = 0.6
 
 
 class Unskew:
@@ -66,34 +69,67 @@ class Standardiser:
     def __init__(self, X: Floats, coords: Floats) -> None:
         self.varies = np.ptp(X, axis=0) > 0
         self.columns, self.projection = Scaling(X[:, self.varies]), LocalPlane(coords)
-        self.middle, self.flat_middle = np.median(coords, axis=0), np.median(self.projection(coords), axis=0)
+        self.flat_middle = np.median(self.projection(coords), axis=0)
         radii = np.linalg.norm(self.projection(coords) - self.flat_middle, axis=1)
         self.radius = float(np.median(radii[radii > 0])) if radii.any() else 1.0
+        if on_sphere(coords):
+            # East, north and up at the centre, so that the first two axes of a place lie along the ground.
+            lon, lat = longitude_latitude(self.projection.centre[None])[0]
+            self.axes = geocentric(np.array([lon + 90, lon, lon]), np.array([0, lat + 90, lat])).T / EARTH_RADIUS
+            self.middle = np.median(coords @ self.axes, axis=0)
 
     def __call__(self, X: Floats, coords: Floats) -> Rows:
         plane = (self.projection(coords) - self.flat_middle) / self.radius
-        place = (coords - self.middle) / self.radius if on_sphere(coords) else plane
+        place = (coords @ self.axes - self.middle) / self.radius if on_sphere(coords) else plane
         return Rows(
             *(table.astype(np.float32).astype(float) for table in (self.columns(X[:, self.varies]), place, plane))
         )
 
 
-class ProcessView:
-    """The inputs of the Gaussian process. Its smooth terms see covariates without skew or long tails."""
+class Evened:
+    """The covariates without skew or long tails, and contrasts between those that are most alike.
 
-    def __init__(self, rows: Rows) -> None:
-        self.warps = [Unskew(column) for column in rows.X.T]
-        self.raw, self.warped = centre_and_scale(rows.X), centre_and_scale(self._warp(rows.X))
+    Of two covariates that grow together, such as rooms and households, it is often the ratio that matters.
+    Neither a tree nor a kernel with a scale per column finds that direction by itself.
+    """
+
+    def __init__(self, X: Floats) -> None:
+        self.warps = [Unskew(column) for column in X.T]
+        self.centre, self.scale = centre_and_scale(self._warp(X))
+        standard = (self._warp(X) - self.centre) / self.scale
+        pairs = np.triu_indices(X.shape[1], 1)
+        correlation = (standard.T @ standard / len(X))[pairs]
+        strongest = np.argsort(-np.abs(correlation), kind="stable")
+        strongest = strongest[(np.abs(correlation[strongest]) > CORRELATED) & (np.abs(correlation[strongest]) < 0.9999)]
+        chosen = strongest[: min(MOST_CONTRASTS, len(X) // ROWS_PER_CONTRAST)]
+        self.first, self.second, self.correlation = pairs[0][chosen], pairs[1][chosen], correlation[chosen]
 
     def _warp(self, X: Floats) -> Floats:
         return np.array([warp(column) for warp, column in zip(self.warps, X.T)]).reshape(X.shape[::-1]).T
 
+    def __call__(self, X: Floats) -> tuple[Floats, Floats]:
+        """The covariates and the contrasts, each with a variance of about 1."""
+        standard = (self._warp(X) - self.centre) / self.scale
+        contrasts = standard[:, self.first] - np.sign(self.correlation) * standard[:, self.second]
+        return _soften(standard), _soften(contrasts / np.sqrt(2 - 2 * np.abs(self.correlation)))
+
+    def with_contrasts(self, rows: Rows) -> Rows:
+        return rows._replace(X=np.column_stack([rows.X, self(rows.X)[1]]))
+
+
+class ProcessView:
+    """The inputs of a Gaussian process. Its smooth term sees the evened covariates, and their contrasts if asked."""
+
+    def __init__(self, rows: Rows, evened: Evened, contrasts: bool) -> None:
+        self.evened, self.contrasts = evened, contrasts
+        self.centre, self.scale = centre_and_scale(rows.X)
+
     def __call__(self, rows: Rows) -> Inputs:
-        raw = (rows.X - self.raw[0]) / self.raw[1]
-        even = _soften((self._warp(rows.X) - self.warped[0]) / self.warped[1])
+        raw = (rows.X - self.centre) / self.scale
+        even, contrasts = self.evened(rows.X)
         return Inputs(
             linear=raw,
-            smooth=np.column_stack([even, _soften(rows.plane)]),
+            smooth=np.column_stack([even, _soften(rows.plane), *[contrasts] * self.contrasts]),
             varying=np.column_stack([np.ones(len(raw)), _soften(raw)]),
             place=rows.place,
         )

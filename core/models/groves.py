@@ -10,14 +10,14 @@ import numpy as np
 from ..arrays import Floats, Ints, blocks
 from ..geometry import LocalPlane, Neighbours
 from ..progress import checkpoint, parallel_map
-from .trees import PREDICTION_BLOCK, Grower, Scaling, Tree, content_order, mean_of_others, tree_batches
+from .trees import PREDICTION_BLOCK, Grower, Scaling, TargetScaling, Tree, content_order, mean_of_others, tree_batches
 
 
 class Ground:
     """The training rows as trees need them, in an order that their values alone decide."""
 
     def __init__(self, X: Floats, y: Floats, coords: Floats, max_depth: int, seed: int) -> None:
-        self.columns, self.target = Scaling(X), Scaling(y)
+        self.columns, self.target = Scaling(X), TargetScaling(y)
         plane = LocalPlane(coords)(coords)
         plane = (plane / (np.abs(plane).max() or 1.0)).astype(np.float32).astype(float)
         X, y = self.columns(X), self.target(y).astype(float)

@@ -11,36 +11,41 @@ from ..errors import InputError
 from ..progress import parallel_map, stage
 from .boosting import Boosting
 from .covariance import Covariance, fit_covariance
-from .features import ProcessView, Rows, Surroundings, Unskew, with_directions
+from .features import Evened, ProcessView, Rows, Surroundings, Unskew, with_directions
 from .process import Process, likelihood_groups
 from .trees import Forest
 
 PROCESS = "Gaussian process"
-WARPED_PROCESS = "Gaussian process on the unskewed target"
+ROBUST_PROCESS = "Robust Gaussian process"
 TREES = "Extra trees"
 BOOSTING = "Boosting with neighbours"
 PROCESS_TREES = "Gaussian process corrected by extra trees"
 PROCESS_BOOSTING = "Gaussian process corrected by boosting"
 
-PROCESSES = (PROCESS, WARPED_PROCESS)
+PROCESSES = (PROCESS, ROBUST_PROCESS)
 CORRECTIONS = (PROCESS_TREES, PROCESS_BOOSTING)
 MEMBERS = (*PROCESSES, TREES, BOOSTING, *CORRECTIONS)
 
 
 class ProcessMember:
-    """A Gaussian process on the target, or on its unskewed form with Duan's smearing on the way back."""
+    """A Gaussian process. The robust one unskews the target, discounts outliers, and also sees the contrasts.
 
-    def __init__(self, rows: Rows, y: Floats, warp: Unskew | None, logs: Sequence[float] | None, seed: int) -> None:
-        self.view, self.warp = ProcessView(rows), warp
-        points, target = self.view(rows), warp(y) if warp else y
+    Duan's smearing turns its prediction back into a mean.
+    """
+
+    def __init__(
+        self, rows: Rows, y: Floats, evened: Evened, robust: bool, logs: Sequence[float] | None, seed: int
+    ) -> None:
+        self.view, self.warp = ProcessView(rows, evened, contrasts=robust), Unskew(y) if robust else None
+        points, target = self.view(rows), self.warp(y) if self.warp else y
         self.centre, self.scale = centre_and_scale(target)
         target = (target - self.centre) / self.scale
         if logs is None:
-            logs = fit_covariance(points, target, likelihood_groups(points.place, seed)).tolist()
+            logs = fit_covariance(points, target, likelihood_groups(points.place, seed), robust).tolist()
         elif len(logs) != points.parameter_count() or not (np.abs(logs) < 50).all():
             raise InputError("The ensemble's saved parameters do not suit this data; fit it again without them.")
         self.logs = list(logs)
-        self.process = Process(Covariance(np.array(logs), points), points, target, seed)
+        self.process = Process(Covariance(np.array(logs), points), points, target, robust, seed)
         residuals = np.sort(target - self.process.left_out)
         self.smear = np.array([part.mean() for part in np.array_split(residuals, min(len(y), 32))])
         self.left_out = self._restore(self.process.left_out)
@@ -63,19 +68,19 @@ class Committee:
         self.names = [name for name in MEMBERS if name in names]
         self.corrects = any(name in names for name in CORRECTIONS)
         self.limits = natural_limits(y)
-        warp = Unskew(y)
-        warps = {PROCESS: None, WARPED_PROCESS: warp} if warp.bend else {PROCESS: None}
-        # A target without skew has only the one process, which then answers to both names.
-        needed = [
-            name for name in warps if self.corrects or name in names or (WARPED_PROCESS in names and not warp.bend)
-        ]
+        self.evened = Evened(rows.X)
+        needed = [name for name in PROCESSES if self.corrects or name in names]
+
+        def krige(name: str) -> ProcessMember:
+            return ProcessMember(rows, y, self.evened, name == ROBUST_PROCESS, covariances.get(name), seed)
+
         with stage(0, 0.5):
-            fitted = parallel_map(lambda name: ProcessMember(rows, y, warps[name], covariances.get(name), seed), needed)
-        self.processes = dict(zip(needed, fitted))
+            self.processes = dict(zip(needed, parallel_map(krige, needed)))
+        rows = self.evened.with_contrasts(rows)
         self.surroundings = Surroundings(rows, y) if self.corrects or BOOSTING in names else None
         nearby = self.surroundings.of_training_rows() if self.surroundings else None
         # Corrections learn from leave-one-out residuals, which are like those at new points.
-        tasks = self._tasks(rows, nearby, [member.left_out for member in fitted])
+        tasks = self._tasks(rows, nearby, [member.left_out for member in self.processes.values()])
 
         def learn(name: str) -> Forest | Boosting:
             table, start = tasks[name]
@@ -102,12 +107,11 @@ class Committee:
     def predict(self, rows: Rows) -> Floats:
         """A column for each of `names`."""
         columns = {name: member.predict(rows) for name, member in self.processes.items()}
+        rows = self.evened.with_contrasts(rows)
         nearby = self.surroundings(rows) if self.surroundings else None
         for name, (table, start) in self._tasks(rows, nearby, list(columns.values())).items():
             columns[name] = start + self.learners[name].predict(table)
-        return np.clip(
-            np.column_stack([columns[name if name in columns else PROCESS] for name in self.names]), *self.limits
-        )
+        return np.clip(np.column_stack([columns[name] for name in self.names]), *self.limits)
 
 
 def natural_limits(y: Floats) -> tuple[float, float]:

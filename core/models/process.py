@@ -66,11 +66,15 @@ class _Expansion(NamedTuple):
 class Process:
     """The process given the training rows. `left_out` predicts each of them from all the others."""
 
-    def __init__(self, covariance: Covariance, points: Inputs, y: Floats, seed: int) -> None:
+    def __init__(self, covariance: Covariance, points: Inputs, y: Floats, heavy_tails: bool, seed: int) -> None:
         self.covariance, self.points = covariance, points
         self.cells = Cells(points.place, len(y) if len(y) <= EXACT_ROWS else CELL_ROWS)
+        self.noise = np.full(len(y), covariance.noise)
+        if heavy_tails:
+            inflations = parallel_map(lambda rows: covariance.inflation(points.at(rows), y[rows]), self.cells.rows)
+            self.noise[np.concatenate(self.cells.rows)] *= np.concatenate(inflations)
         if len(y) <= EXACT_ROWS:
-            precision, _ = invert(covariance(points, points), covariance.noise)
+            precision, _ = invert(covariance(points, points), self.noise)
             alpha = precision @ y
             self.expansions = [_Expansion(np.arange(len(y)), alpha)]
             self.left_out = y - alpha / precision.diagonal()
@@ -90,7 +94,7 @@ class Process:
 
         def normal_equations(rows: Ints) -> Floats:
             basis, rest = split(rows)
-            white = solve_triangular(cholesky(rest, covariance.noise), np.column_stack([basis, y[rows]]), lower=True)
+            white = solve_triangular(cholesky(rest, self.noise[rows]), np.column_stack([basis, y[rows]]), lower=True)
             return white.T @ white
 
         moments = sum(parallel_iter(normal_equations, self.cells.rows), np.zeros(1))
@@ -103,10 +107,10 @@ class Process:
             rows, size = np.r_[own, _margin(search, own)], len(own)
             basis, rest = split(rows)
             residual = y[rows] - basis @ effects
-            precision, _ = invert(rest, covariance.noise)
+            precision, _ = invert(rest, self.noise[rows])
             alpha = precision @ residual
             # Leaving a row out also moves the global effects, by one rank-one step of their equations.
-            alone, _ = invert(rest[:size, :size], covariance.noise)
+            alone, _ = invert(rest[:size, :size], self.noise[own])
             pull = alone @ basis[:size]
             direction = pull @ posterior
             step = alone @ residual[:size] / (alone.diagonal() - np.einsum("ij,ij->i", pull, direction))

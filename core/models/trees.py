@@ -16,24 +16,35 @@ from ..errors import InputError
 from ..progress import checkpoint, parallel_map
 
 PREDICTION_BLOCK = 32_768
+LINEAR_UP_TO = 1e9
 
 
 class Scaling:
     """Maps columns to the float32 that trees work in, so that units and offsets do not matter.
 
-    The median and the quartiles keep the bulk of a column distinct even beside an extreme outlier.
+    Medians keep the bulk of a column distinct even beside an extreme outlier, such as a raster's NoData value.
     """
 
     def __init__(self, values: Floats) -> None:
-        if not values.size:
-            self.centre, self.scale = np.zeros(values.shape[1:]), np.ones(values.shape[1:])
-            return
-        low, self.centre, high = np.percentile(values, [25, 50, 75], axis=0)
-        span = np.ptp(values, axis=0)
-        self.scale = np.where(high - low > 1e-12 * span, high - low, np.where(span > 0, span, 1.0))
+        self.centre = np.median(values, axis=0)
+        deviations = np.atleast_2d(np.abs(values - self.centre).T)
+        real = [column[column > 1e-12 * abs(centre)] for column, centre in zip(deviations, np.ravel(self.centre))]
+        self.scale = np.reshape([np.median(column) if len(column) else 1.0 for column in real], self.centre.shape)
 
     def __call__(self, values: Floats) -> Floats:
-        return np.clip((values - self.centre) / self.scale, -1e30, 1e30).astype(np.float32)
+        scaled = (values - self.centre) / self.scale
+        # Values too far out for float32 keep their order on a logarithmic scale.
+        far = np.abs(scaled) > LINEAR_UP_TO
+        scaled[far] = np.sign(scaled[far]) * LINEAR_UP_TO * (1 + np.log(np.abs(scaled[far]) / LINEAR_UP_TO))
+        return scaled.astype(np.float32)
+
+
+class TargetScaling(Scaling):
+    """A target gets averaged, so its scale is wide enough to stay linear."""
+
+    def __init__(self, values: Floats) -> None:
+        super().__init__(values)
+        self.scale = np.maximum(self.scale, np.ptp(values) / LINEAR_UP_TO)
 
     def restore(self, values: Floats) -> Floats:
         return self.centre + self.scale * values
@@ -108,7 +119,7 @@ class Forest:
     """The mean of trees that each draw a bootstrap sample of all rows. `settings` go to the trees."""
 
     def __init__(self, X: Floats, y: Floats, trees: int, max_depth: int, seed: int, **settings: Any) -> None:
-        self.columns, self.target = Scaling(X), Scaling(y)
+        self.columns, self.target = Scaling(X), TargetScaling(y)
         self.X, self.y = self.columns(X), self.target(y).astype(float)
         self.draws = min(len(y), draw_limit(X.shape[1]))
         self._out_of_bag: Floats | None = None

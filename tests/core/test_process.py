@@ -1,0 +1,139 @@
+"""The ensemble's Gaussian process, against scikit-learn's kernels, dense algebra and known truths."""
+
+import numpy as np
+import pytest
+from forest_support import landscape, rmse
+from scipy.optimize import approx_fprime
+from scipy.stats import multivariate_normal
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+from spatialregression.core.models import process
+from spatialregression.core.models.covariance import SHARED, Covariance, Inputs, fit_covariance
+from spatialregression.core.models.process import Cells, Process, likelihood_groups
+
+
+def inputs(rows, seed=0):
+    X, y, coords, _ = landscape(rows, seed)
+    place = coords / 500 - 1
+    return Inputs(X, np.c_[X, place], np.c_[np.ones(rows), X], place), y / 2
+
+
+def spatial_inputs(place):
+    return Inputs(np.empty((len(place), 0)), place, np.ones((len(place), 1)), place)
+
+
+LOGS = np.r_[np.log([0.03, 0.5, 0.1, 4, 2]), 0.4, -0.3, np.random.RandomState(0).normal(-2, 0.7, 12)]
+
+
+def dense(first, second):
+    """The covariance written out on scikit-learn's kernels."""
+    _, smooth, field, field_rate, varying_rate = np.exp(LOGS[:5])
+    linear, relevance, varying = np.split(np.exp(LOGS[7:]), [3, 8])
+    a, b = LOGS[5:7]
+    values, vectors = np.linalg.eigh(np.sqrt(1 + a * a + b * b) * np.eye(2) + [[a, b], [b, -a]])
+    places = [points.place @ vectors * np.sqrt(values) for points in (first, second)]
+    return (
+        1
+        + first.linear * linear @ second.linear.T
+        + smooth * Matern(np.sqrt(3 / relevance), nu=1.5)(first.smooth, second.smooth)
+        + field * Matern(1 / field_rate, nu=0.5)(*places)
+        + first.varying * varying @ second.varying.T * Matern(np.sqrt(5) / varying_rate, nu=2.5)(*places)
+    )
+
+
+def test_the_covariance_is_the_sum_of_its_terms():
+    first, second = inputs(150)[0], inputs(300, seed=1)[0]
+    np.testing.assert_allclose(Covariance(LOGS, first)(first, second), dense(first, second), atol=1e-10)
+
+
+def test_the_deviance_and_its_gradient_are_those_of_the_normal_density():
+    points, y = inputs(110)
+    points.place[1] = points.place[0]
+    inflation = np.random.RandomState(0).uniform(1, 3, 110)
+    covariance = Covariance(LOGS, points)
+    deviance, gradient = covariance.deviance(points, y, inflation)
+    density = multivariate_normal(cov=dense(points, points) + np.diag(covariance.noise * inflation)).logpdf(y)
+    assert deviance == pytest.approx(-2 * density - 110 * np.log(2 * np.pi), abs=1e-7)
+    numeric = approx_fprime(LOGS, lambda logs: Covariance(logs, points).deviance(points, y, inflation)[0], 1e-6)
+    np.testing.assert_allclose(gradient, numeric, atol=1e-3)
+
+
+def test_small_data_is_solved_exactly_and_left_out_by_refitting():
+    (points, y), new = inputs(80), inputs(30, seed=1)[0]
+    covariance = Covariance(LOGS, points)
+    solved, matrix = Process(covariance, points, y, False, 0), dense(points, points) + covariance.noise * np.eye(80)
+    np.testing.assert_allclose(solved.predict(new), dense(new, points) @ np.linalg.solve(matrix, y), atol=1e-9)
+    for row in (0, 41):
+        rest = np.arange(80) != row
+        expected = matrix[row, rest] @ np.linalg.solve(matrix[rest][:, rest], y[rest])
+        assert solved.left_out[row] == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_field_alone_is_scikit_learns_process():
+    points, y = inputs(80)
+    points, new = spatial_inputs(points.place), spatial_inputs(inputs(30, seed=1)[0].place)
+    covariance = Covariance(np.r_[np.log([0.1, 1e-15, 0.7, 2, 1]), 0, 0, 0, 0, -40], points)
+    peer = GaussianProcessRegressor(1 + 0.7 * Matern(0.5, nu=0.5), alpha=covariance.noise, optimizer=None)
+    expected = peer.fit(points.place, y).predict(new.place)
+    np.testing.assert_allclose(Process(covariance, points, y, False, 0).predict(new), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("heavy_tails", [False, True])
+def test_the_approximation_is_close_to_the_dense_process(heavy_tails):
+    (points, y), (new, target) = inputs(1600), inputs(500, seed=1)
+    covariance = Covariance(LOGS, points)
+    solved = Process(covariance, points, y, heavy_tails, 0)
+    assert len(solved.expansions) == 8
+    precision = np.linalg.inv(dense(points, points) + np.diag(solved.noise))
+    expected, left_out = dense(new, points) @ precision @ y, y - precision @ y / precision.diagonal()
+    assert rmse(solved.predict(new), expected) < 0.1 * rmse(expected, target)
+    assert rmse(solved.left_out, left_out) < 0.1 * rmse(left_out, y)
+
+
+def test_an_approximate_left_out_value_ignores_the_rows_own_target(monkeypatch):
+    for name, value in {"EXACT_ROWS": 100, "LANDMARKS": 40, "CELL_ROWS": 50, "MARGIN_ROWS": 30}.items():
+        monkeypatch.setattr(process, name, value)
+    points, y = inputs(300)
+    before, after = (
+        Process(Covariance(LOGS, points), points, target, False, 0).left_out
+        for target in (y, y + 100 * (np.arange(300) == 17))
+    )
+    assert after[17] == pytest.approx(before[17], abs=1e-8)
+    assert np.abs(after - before).max() > 1
+
+
+def test_heavy_tails_discount_mistyped_targets():
+    (points, y), (new, target) = inputs(250), inputs(500, seed=1)
+    y[:5] += 8
+
+    def error(heavy_tails):
+        covariance = Covariance(fit_covariance(points, y, [np.arange(250)], heavy_tails), points)
+        return rmse(Process(covariance, points, y, heavy_tails, 0).predict(new), target)
+
+    assert error(True) < 0.6 * error(False)
+
+
+def test_the_fit_finds_the_noise_and_the_direction_of_a_field():
+    random = np.random.RandomState(0)
+    place = random.uniform(-1, 1, (400, 2))
+    # The field reaches four times as far to the north-east as across.
+    field = Matern([1.0, 0.25], nu=1.5)(place @ np.array([[1, -1], [1, 1]]) / np.sqrt(2))
+    y = np.linalg.cholesky(field + 0.04 * np.eye(400)) @ random.normal(size=400)
+    points = spatial_inputs(place)
+    logs = fit_covariance(points, y, [np.arange(400)], False)
+    assert np.exp(logs[0]) == pytest.approx(0.04, rel=0.35)
+    along_axes, along_diagonals = logs[SHARED - 2 : SHARED]
+    assert along_diagonals < -0.6
+    assert abs(along_axes) < 0.3
+
+
+def test_cells_hold_every_row_once_and_find_it_again():
+    place = inputs(1000)[0].place
+    cells = Cells(place, 130)
+    assert [len(rows) for rows in cells.rows] == [125] * 8
+    np.testing.assert_array_equal(cells.of(place)[np.concatenate(cells.rows)], np.repeat(np.arange(8), 125))
+
+
+def test_the_likelihood_costs_the_same_at_any_size():
+    assert sum(map(len, likelihood_groups(inputs(50_000)[0].place, 0))) <= process.GROUPS * process.GROUP_ROWS
