@@ -31,7 +31,7 @@ GROUPS = {
     "predict": "Predict",
     "simulate": "Simulate",
 }
-WHOLE_NUMBER_FIELDS = ("fold", "applicable")
+WHOLE_NUMBER_FIELDS = ("fold", "applicable", "pairs")
 TEXT_FIELDS = ("cluster", "losh_class", "local_best")
 
 
