@@ -56,11 +56,13 @@ class FitModel(Algorithm):
 
     def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
         if output == "PREDICTIONS":
-            return "PREDICT_AT", [*PREDICTION_FIELDS]
+            return "PREDICT_AT", [*PREDICTION_FIELDS, *["pred_var"] * (self.key == "kriging")]
         names = ["fitted", "residual"] + ["cv_pred", "cv_resid", "fold"] * (parameters.get("VALIDATION") != "none")
+        covariates = parameters.get("COVARIATES") or []
+        terms = ["const", *(covariates.split(";") if isinstance(covariates, str) else covariates)]
+        if self.key in ("spatialrf", "grf"):
+            names += [f"imp_{term}" for term in terms[1:]]
         if self.spec.surfaces:
-            covariates = parameters.get("COVARIATES") or []
-            terms = ["const", *(covariates.split(";") if isinstance(covariates, str) else covariates)]
             names += [f"{prefix}_{term}" for prefix in ("b", "se", "t", "sig") for term in terms] + _LOCAL_FIELDS
         return "INPUT", names
 
