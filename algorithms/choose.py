@@ -44,7 +44,14 @@ class Compare(Algorithm):
     )
     parameters = (
         *DATA,
-        Input("models", "Models", "choices", choices=tuple(MODELS), default=SEVEN),
+        Input(
+            "models",
+            "Models",
+            "choices",
+            " ".join(f"{spec.id}: {spec.title}." for spec in MODELS.values()),
+            choices=tuple(MODELS),
+            default=SEVEN,
+        ),
         OFFSET,
         *TESTING,
         SCHEDULER,
