@@ -217,7 +217,7 @@ REPORT = Output("report", "Report", "html", "One self-contained page.", by_defau
 RESULTS = Output("results", "Results as JSON", "json", "Every number in the report.", advanced=True)
 MODEL_OUTPUTS = (
     REPORT,
-    Output("predictions", "Predictions", "layer", "The layer to predict at, with predictions and their intervals."),
+    Output("predictions", "Predictions", "layer", "The layer to predict at (under Advanced), with its predictions."),
     Output(
         "model",
         "Saved model",
