@@ -8,7 +8,7 @@ from typing import Any
 from qgis.core import QgsApplication
 
 from .algorithms.provider import Provider
-from .desktop import site
+from .desktop import batch_reports, site
 from .desktop.translation import find_translator
 
 
@@ -35,11 +35,13 @@ class SpatialRegressionPlugin:
 
         self.initProcessing()
         self.menu = Menu(self.iface, self.profile)
+        batch_reports.mend()
 
     def unload(self) -> None:
         # The installed packages stay on Python's path: those already imported cannot be unloaded.
         if self.menu:
             self.menu.remove()
+            batch_reports.restore()
         if self.translator:
             QgsApplication.removeTranslator(self.translator)
         if self.provider is not None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,10 +29,11 @@ def find_python() -> str:
     candidates = [Path(sys.executable)] * Path(sys.executable).name.lower().startswith("python")
     for folder in (prefix, prefix / "bin", beside, beside / "bin"):
         candidates += [folder / name for name in ("python.exe", versioned, "python3", "python")]
-    # The same version is not enough: two builds of it can want different wheels.
-    is_ours = "import sys; sys.exit(sys.version.split('[')[0].split() != sys.argv[1].split('[')[0].split())"
+    # The suffix of compiled modules tells which wheels fit. sys.version would not do: it holds the time of the build,
+    # which differs between a Python's program and its library.
+    is_ours = "import sys, importlib.machinery as m; sys.exit(m.EXTENSION_SUFFIXES[0] != sys.argv[1])"
     for candidate in candidates:
-        if candidate.is_file() and run([str(candidate), "-c", is_ours, sys.version], echo=False).succeeded:
+        if candidate.is_file() and run([str(candidate), "-c", is_ours, EXTENSION_SUFFIXES[0]], echo=False).succeeded:
             return str(candidate)
     raise InputError(
         f"QGIS's Python program was not found in {prefix}; install the packages with the tool that installed QGIS."

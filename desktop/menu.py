@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsProcessingModelAlgorithm, QgsProject, QgsRasterLayer, QgsVectorLayer
-from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtGui import QColor, QIcon
 from qgis.PyQt.QtWidgets import QPushButton
 
 from ..algorithms.base import ICON, PROVIDER_ID
@@ -23,6 +23,7 @@ EXAMPLES = ROOT / "resources" / "models"
 class Menu:
     def __init__(self, iface: Any, profile: Path) -> None:
         self._iface, self._profile = iface, profile
+        self._sample_folder = profile / NAME / "sample"
         self._installer: Any = None
         self._notice: Any = None
         self.menu = iface.pluginMenu().addMenu(QIcon(ICON), _TITLE)
@@ -79,7 +80,11 @@ class Menu:
         if self._has_processing():
             import processing
 
-            processing.execAlgorithmDialog(f"{PROVIDER_ID}:compare")
+            from .sample_data import FIRST_RUN, sample_files
+
+            layer = self._iface.activeLayer()
+            is_sample = layer is not None and Path(layer.source()) == sample_files(self._sample_folder).points
+            processing.execAlgorithmDialog(f"{PROVIDER_ID}:compare", {"INPUT": layer, **FIRST_RUN} if is_sample else {})
 
     def _open_example(self, path: Path) -> None:
         if self._has_processing():
@@ -101,7 +106,7 @@ class Menu:
         from .sample_data import write_sample
 
         try:
-            files = write_sample(self._profile / NAME / "sample")
+            files = write_sample(self._sample_folder)
         except (InputError, OSError) as error:
             self._warn(str(error))
             return
@@ -114,10 +119,14 @@ class Menu:
                 node = project.layerTreeRoot().insertLayer(0, layer)
                 node.setItemVisibilityChecked(path in (files.points, files.rasters[0]))
                 node.setExpanded(False)
+                if path == files.points:
+                    # QGIS's random colour can vanish against the grey raster.
+                    layer.renderer().symbol().setColor(QColor("orange"))
+                    self._iface.layerTreeView().refreshLayerSymbology(layer.id())
         self._iface.setActiveLayer(loaded[files.points])
         self._iface.zoomToActiveLayer()
         self._iface.messageBar().pushInfo(
-            _TITLE, tr("Soil samples from the Meuse flood plain (R package sp). Try Compare models on the field zinc.")
+            _TITLE, tr("Soil samples from the Meuse flood plain. Next: Plugins > Spatial Regression > Compare models.")
         )
 
     def _warn(self, message: str) -> None:

@@ -21,6 +21,8 @@ _COVARIATES = {
     "ffreq": ("Flood class 1", "Flood class 2", "Flood class 3"),
     "soil": ("Soil type 1", "Soil type 2", "Soil type 3"),
 }
+# What the demo runs, and what "Compare models" starts with on the sample.
+FIRST_RUN = {"TARGET": "zinc", "COVARIATES": ["dist"], "CATEGORICAL": ["ffreq", "soil"], "TRANSFORM": "log"}
 
 
 class SampleFiles(NamedTuple):
@@ -29,11 +31,15 @@ class SampleFiles(NamedTuple):
     rasters: list[Path]
 
 
-def write_sample(folder: Path) -> SampleFiles:
-    """Files that are already there are kept: they may be open, or edited."""
-    files = SampleFiles(
+def sample_files(folder: Path) -> SampleFiles:
+    return SampleFiles(
         folder / "meuse_points.gpkg", folder / "meuse_grid.gpkg", [folder / f"{name}.tif" for name in _COVARIATES]
     )
+
+
+def write_sample(folder: Path) -> SampleFiles:
+    """Files that are already there are kept: they may be open, or edited."""
+    files = sample_files(folder)
     folder.mkdir(parents=True, exist_ok=True)
     for path in (files.points, files.grid, *files.rasters):
         if not path.exists():

@@ -8,13 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from osgeo import gdal
+from spatialregression.core.models.table import SEVEN
+from spatialregression.desktop.sample_data import FIRST_RUN, write_sample
 
 ROOT = Path(__file__).resolve().parents[1]
-SAMPLE = ROOT / "resources" / "sample"
-CRS = "EPSG:28992"
-COVARIATES = ("dist", "ffreq", "soil")
-CELL_SIZE = 40
 
 
 def qgis_process(algorithm: str, **inputs: Any) -> dict[str, Any]:
@@ -25,38 +22,15 @@ def qgis_process(algorithm: str, **inputs: Any) -> dict[str, Any]:
     return json.loads(done.stdout)["results"]
 
 
-def covariate_rasters(folder: Path) -> list[Path]:
-    """The sample's grid is a table of cell centres; a real project would have these as rasters already."""
-    options = ["X_POSSIBLE_NAMES=x", "Y_POSSIBLE_NAMES=y", "AUTODETECT_TYPE=YES", "QUOTED_FIELDS_AS_STRING=NO"]
-    grid = gdal.OpenEx(str(SAMPLE / "meuse_grid.csv"), gdal.OF_VECTOR, open_options=options)
-    west, east, south, north = grid.GetLayer().GetExtent()
-    half = CELL_SIZE / 2
-    cells = {
-        "xRes": CELL_SIZE,
-        "yRes": CELL_SIZE,
-        "outputBounds": (west - half, south - half, east + half, north + half),
-    }
-    paths = [folder / f"{name}.tif" for name in COVARIATES]
-    for path in paths:
-        path.unlink(missing_ok=True)
-        gdal.Rasterize(str(path), grid, attribute=path.stem, noData=-9999, initValues=-9999, outputSRS=CRS, **cells)
-    return paths
-
-
 def main() -> None:
-    gdal.UseExceptions()
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "demo").resolve()
-    folder.mkdir(parents=True, exist_ok=True)
+    sample = write_sample(folder)
     print("Comparing the models on 155 soil samples from the Meuse flood plain ...", flush=True)
     compared = qgis_process(
         "compare",
-        INPUT=SAMPLE / "meuse_points.csv",
-        CRS=CRS,
-        TARGET="zinc",
-        COVARIATES=["dist"],
-        CATEGORICAL=["ffreq", "soil"],
-        TRANSFORM="log",
-        MODELS=["ols", "slx", "gwr", "rf", "rfcoords", "spatialrf", "kriging", "ensemble"],
+        INPUT=sample.points,
+        **FIRST_RUN,
+        MODELS=[*SEVEN, "ensemble"],
         OUTPUT=folder / "compared.gpkg",
         REPORT=folder / "report.html",
         RESULTS=folder / "results.json",
@@ -68,8 +42,7 @@ def main() -> None:
         verdict = "use this" if model == results["best"] else "ties" * (model in results["tied"])
         print(f"{model:<10} {scores['rmse']:6.1f}  {verdict}".rstrip())
 
-    rasters = covariate_rasters(folder)
-    mapped = qgis_process("predictraster", MODEL=compared["MODEL"], RASTERS=rasters, OUTPUT=folder / "zinc.tif")
+    mapped = qgis_process("predictraster", MODEL=compared["MODEL"], RASTERS=sample.rasters, OUTPUT=folder / "zinc.tif")
     print(f"\nReport: {compared['REPORT']}")
     print(f"Zinc map, with its interval and applicability: {mapped['OUTPUT']}")
     print(f"Open the map with: ./run qgis {mapped['OUTPUT']}")

@@ -1,0 +1,107 @@
+"""`./run python scripts/write_reference.py`: docs/algorithms.md, from the algorithms' own declarations."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from spatialregression.algorithms.base import GROUPS, PROVIDER_ID, Algorithm
+from spatialregression.algorithms.parameters import Output, Parameter
+from spatialregression.algorithms.provider import ALGORITHMS
+from spatialregression.core.options import Option
+from spatialregression.desktop.files import ROOT
+
+PAGE = ROOT / "docs" / "algorithms.md"
+_SHARED_TITLE = "Common to every model and to compare"
+_INTRODUCTION = f"""# Algorithm reference
+
+<!-- Made by `./run python scripts/write_reference.py`. Edit the algorithms, not this page. -->
+
+Each algorithm is in the Processing Toolbox under Spatial Regression, and runs in batch mode, in the graphical modeler,
+from `processing.run` and from a terminal:
+
+```text
+qgis_process run {PROVIDER_ID}:ID -- NAME=value ...
+```
+
+Give a choice by its name (`KERNEL=bisquare`), several choices with commas (`MODELS=ols,gwr`), several fields with
+semicolons (`'COVARIATES=dist;elev'`), and several rasters by repeating the name (`RASTERS=a.tif RASTERS=b.tif`).
+Every output is optional. A parameter marked † is under Advanced in the dialog."""
+_KINDS = {
+    "table": "layer or table",
+    "polygons": "polygon layer",
+    "crs": "CRS",
+    "model": ".srmodel file",
+    "html": "HTML file",
+    "json": "JSON file",
+    "raster": "GeoTIFF",
+    "integer": "whole number",
+    "cell": "distance",
+    "distance": "distance in layer units; metres for longitude and latitude",
+    "boolean": "true or false",
+}
+
+
+def reference() -> str:
+    models = [algorithm for algorithm in ALGORITHMS if algorithm.toolbox_group == "fit" or algorithm.key == "compare"]
+    uses = Counter(parameter for algorithm in models for parameter in algorithm.parameters)
+    shared = [parameter for parameter, count in uses.items() if count == len(models)]
+    index = [(GROUPS[one.toolbox_group], _link(one.title), f"`{one.key}`") for one in ALGORITHMS]
+    parts = [_INTRODUCTION, _table(("Group", "Algorithm", "ID"), index), f"## {_SHARED_TITLE}", *_tables(shared)]
+    for group, title in GROUPS.items():
+        parts.append(f"## {title}")
+        for algorithm in ALGORITHMS:
+            if algorithm.toolbox_group == group:
+                parts += _section(algorithm, shared if algorithm in models else [])
+    return "\n\n".join(parts) + "\n"
+
+
+def _section(algorithm: type[Algorithm], shared: Sequence[Parameter]) -> list[str]:
+    parts = [f"### {algorithm.title}", f"`{PROVIDER_ID}:{algorithm.key}`", algorithm.help]
+    if shared:
+        parts.append(f"It has the parameters and outputs under {_link(_SHARED_TITLE)}, and these.")
+    parts += _tables([parameter for parameter in algorithm.parameters if parameter not in shared])
+    values = {**algorithm.numbers, **algorithm.texts}
+    if values:
+        parts.append(f"Values returned: {'; '.join(f'`{name}` ({label})' for name, label in values.items())}.")
+    return parts
+
+
+def _tables(parameters: Sequence[Parameter]) -> list[str]:
+    inputs = [(*_described(one), _default(one)) for one in parameters if not isinstance(one, Output)]
+    outputs = [_described(one) for one in parameters if isinstance(one, Output)]
+    tables = ((("Parameter", "Meaning", "Takes", "Default"), inputs), (("Output", "Meaning", "Type"), outputs))
+    return [_table(heading, rows) for heading, rows in tables if rows]
+
+
+def _described(parameter: Parameter) -> tuple[str, str, str]:
+    takes = _KINDS.get(parameter.kind, parameter.kind)
+    if not isinstance(parameter, Output) and parameter.choices:
+        takes = "any of " * (parameter.kind == "choices") + ", ".join(f"`{choice}`" for choice in parameter.choices)
+    name = f"`{parameter.name.upper()}`{' †' * parameter.advanced}"
+    return name, f"{parameter.label}. {parameter.help}".strip(), takes
+
+
+def _default(parameter: Parameter) -> str:
+    assert not isinstance(parameter, Output)
+    if not isinstance(parameter, Option) and parameter.required:
+        return "required"
+    value = parameter.default
+    if value is None or value == "":
+        return "empty"
+    return f"`{','.join(value) if isinstance(value, tuple) else str(value).lower()}`"
+
+
+def _link(title: str) -> str:
+    anchor = "".join(letter for letter in title.lower().replace(" ", "-") if letter.isalnum() or letter == "-")
+    return f"[{title}](#{anchor})"
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (heading, ["---"] * len(heading), *rows)
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
+    print(PAGE.resolve())

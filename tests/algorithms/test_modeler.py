@@ -1,0 +1,74 @@
+"""The example models through qgis_process, and the fields that outputs promise the modeler."""
+
+import numpy as np
+import pytest
+from qgis.core import QgsApplication, QgsProcessingAlgorithm, QgsProcessingContext, QgsVectorLayer
+
+from qgis_support import read_layer, read_raster
+from spatialregression.algorithms.provider import ALGORITHMS
+from spatialregression.desktop.menu import EXAMPLES
+from spatialregression.desktop.sample_data import FIRST_RUN, write_sample
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return write_sample(tmp_path_factory.mktemp("sample"))
+
+
+def test_compare_then_map(qgis_process, sample, tmp_path):
+    parameters = {**FIRST_RUN, "INPUT": sample.points, "RASTERS": sample.rasters}
+    results = qgis_process(str(EXAMPLES / "compare_and_map.model3"), **parameters, map=tmp_path / "zinc.tif")
+    cells, points = read_raster(results["map"]).dropna(), read_layer(sample.points)
+    assert len(cells) == 3103
+    nearest = [np.hypot(cells.x - x, cells.y - y).argmin() for x, y in zip(points.x, points.y)]
+    assert np.corrcoef(cells.pred.iloc[nearest], points.zinc)[0, 1] > 0.75
+
+
+def test_gwr_then_its_residuals(qgis_process, run, sample, tmp_path):
+    outputs = {name: tmp_path / f"{name}.gpkg" for name in ("coefficients", "clusters", "variability")}
+    model = str(EXAMPLES / "gwr_and_residuals.model3")
+    qgis_process(model, INPUT=sample.points, TARGET="zinc", COVARIATES=["dist", "elev"], **outputs)
+    assert (read_layer(outputs["coefficients"]).b_elev < 0).mean() > 0.9
+    for name, output, field in (("moran", "clusters", "moran_i"), ("losh", "variability", "losh")):
+        alone = run(name, INPUT=outputs["coefficients"], FIELD="residual", OUTPUT=tmp_path / "alone.gpkg")
+        assert read_layer(outputs[output])[field].tolist() == read_layer(alone["OUTPUT"])[field].tolist()
+
+
+def test_simulate_then_compare(qgis_process, tmp_path):
+    model = str(EXAMPLES / "simulate_and_compare.model3")
+    table = read_layer(qgis_process(model, SAMPLES=150, NONSTATIONARITY=0.5, compared=tmp_path / "a.gpkg")["compared"])
+    errors = {model: np.std(table.target - table[f"cv_{model}"]) for model in ("ols", "gwr", "rf")}
+    assert len(table) == 150 and errors["gwr"] < errors["ols"] < errors["rf"]
+
+
+QUICK = {"TARGET": "zinc", "FIELD": "zinc", "COVARIATES": ["dist"], "FOLDS": 2, "TREES": 5, "MODELS": ["ols", "slx"]}
+VARIANTS = {
+    "gwr": [{}, {"VALIDATION": "none"}, {"FAMILY": "poisson"}],
+    "grf": [{"NEIGHBOURS": 30, "LOCAL_WEIGHT": 0.5}],
+    "ensemble": [{"VALIDATION": "none"}],
+    "learner": [{"LEARNER": "pls"}],
+    "benchmarkheterogeneity": [{"SAMPLES": "50", "NOISE": "0.1", "PROCESS": "linear", "NOISE_PATTERN": "uniform"}],
+    "benchmarkautocorrelation": [{"NUGGET": "0.1"}],
+    "predictraster": [],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"), [(kind.key, variant) for kind in ALGORITHMS for variant in VARIANTS.get(kind.key, [{}])]
+)
+def test_an_output_has_the_fields_that_it_declares(run, sample, name, variant):
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"spatialregression:{name}")
+    given = {**QUICK, "INPUT": str(sample.points), "OUTPUT": "memory:", **variant}
+    if name == "predictfeatures":
+        given["MODEL"] = run("ols", **given, MODEL="saved.srmodel")["MODEL"]
+    if name in ("ols", "kriging", "compare"):
+        given |= {"PREDICT_AT": str(sample.points), "PREDICTIONS": "memory:", "VALIDATION": "random"}
+    given = {key: value for key, value in given.items() if algorithm.parameterDefinition(key)}
+    source = QgsProcessingAlgorithm.VectorProperties()
+    source.fields = QgsVectorLayer(str(sample.points)).fields()
+    sources = {key: source for key in ("INPUT", "PREDICT_AT") if key in given}
+    results = run(name, **given)
+    for output in {"OUTPUT", "PREDICTIONS"} & set(given):
+        declared = algorithm.sinkProperties(output, given, QgsProcessingContext(), sources).fields
+        written = run.context.getMapLayer(results[output]).fields()
+        assert {(one.name(), one.type()) for one in declared} == {(one.name(), one.type()) for one in written}

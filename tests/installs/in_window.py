@@ -1,0 +1,284 @@
+"""A new user's first hour, played in the real QGIS window: `qgis --code` runs this for scripts/check_installs.py.
+
+PLUGIN_ZIP is the plugin to install. The pictures and `window.log` go into CHECK_FOLDER.
+"""
+
+import os
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+
+import processing
+import pyplugin_installer
+from processing.core.ProcessingResults import resultsList
+from processing.tools.dataobjects import createContext
+from qgis import utils
+from qgis.core import Qgis, QgsApplication, QgsProcessingException, QgsProject
+from qgis.PyQt.QtCore import QEvent, QEventLoop, QTimer
+from qgis.PyQt.QtWidgets import QApplication, QGroupBox, QMenu, QPushButton, QTextEdit
+
+NAME = "spatialregression"
+FOLDER = Path(os.environ["CHECK_FOLDER"])
+LONGEST_FREEZE = 2.0
+window, project, registry = utils.iface.mainWindow(), QgsProject.instance(), QgsApplication.processingRegistry()
+errors = []
+
+
+def say(line):
+    with (FOLDER / "window.log").open("a", encoding="utf-8") as log:
+        print(line, file=log)
+
+
+def pause(seconds=0.3):
+    loop = QEventLoop()
+    QTimer.singleShot(int(1000 * seconds), loop.quit)
+    loop.exec()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert not errors, errors[0]
+
+
+def wait_until(condition, seconds=900):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "It did not finish."
+        pause(0.1)
+
+
+def picture(widget, name):
+    pause()
+    wait_until(lambda: not utils.iface.mapCanvas().isDrawing())
+    assert widget.grab().save(str(FOLDER / f"{name}.png"))
+
+
+@contextmanager
+def responsive(what):
+    beats = [time.monotonic()]
+    timer = QTimer(interval=20, timeout=lambda: beats.append(time.monotonic()))
+    timer.start()
+    yield
+    timer.stop()
+    beats.append(time.monotonic())
+    longest = max(later - earlier for earlier, later in zip(beats, beats[1:]))
+    say(f"{what} took {beats[-1] - beats[0]:.0f} s; the window never waited more than {longest:.2f} s.")
+    assert longest < LONGEST_FREEZE, "The window froze."
+
+
+def menus():
+    return [action.menu() for action in utils.iface.pluginMenu().actions() if action.text() == "Spatial Regression"]
+
+
+def choose(text):
+    (menu,) = menus()
+    actions = [action for part in (menu, *menu.findChildren(QMenu)) for action in part.actions()]
+    next(action for action in actions if action.text().startswith(text)).trigger()
+
+
+def shown(class_name):
+    (found,) = [top for top in QApplication.topLevelWidgets() if type(top).__name__ == class_name and top.isVisible()]
+    return found
+
+
+def layer(name):
+    return project.mapLayersByName(name)[0]
+
+
+def zinc(**more):
+    return {"INPUT": layer("meuse_points"), "TARGET": "zinc", "COVARIATES": ["dist"], **more}
+
+
+def open_dialog(algorithm, parameters=None):
+    dialog = processing.createAlgorithmDialog(f"{NAME}:{algorithm}" if isinstance(algorithm, str) else algorithm)
+    if parameters:
+        dialog.setParameters(parameters)
+    dialog.show()
+    dialog.resize(960, 720)
+    pause(0.1)
+    return dialog
+
+
+def press_run(dialog, name):
+    """The layers that the run adds to the project."""
+    before, finished = set(project.mapLayers()), []
+    dialog.algorithmFinished.connect(lambda succeeded, _: finished.append(succeeded))
+    with responsive(name):
+        dialog.runButton().click()
+        assert not finished, "It ran in the window's own thread."
+        wait_until(lambda: finished)
+    picture(dialog, f"log-{name}")
+    log = dialog.findChild(QTextEdit, "txtLog").toPlainText()
+    (FOLDER / f"log-{name}.txt").write_text(log, encoding="utf-8")
+    assert finished == [True] and "Traceback" not in log, log
+    dialog.close()
+    return [added for id, added in project.mapLayers().items() if id not in before]
+
+
+def show_styled(layers, count, name):
+    renderers = [added.renderer().type() for added in layers]
+    assert len(layers) == count and set(renderers) <= {"RuleRenderer", "singlebandpseudocolor"}, renderers
+    for node in project.layerTreeRoot().findLayers():
+        node.setItemVisibilityChecked(node.layer() in layers)
+        node.setExpanded(node.layer() in layers)
+    utils.iface.messageBar().clearWidgets()
+    picture(window, f"map-{name}")
+    for added in layers:
+        project.removeMapLayer(added)
+
+
+def install_plugin():
+    pyplugin_installer.instance().installFromZipFile(os.environ["PLUGIN_ZIP"])
+    assert utils.isPluginLoaded(NAME) and len(menus()) == 1
+    say(f"QGIS {Qgis.version()} installed the ZIP: {len(registry.providerById(NAME).algorithms())} algorithms.")
+    picture(window, "first-start")
+    choose("Load sample data")
+    assert layer("meuse_points").featureCount() == 155 and layer("dist").isValid()
+    picture(window, "sample")
+
+
+def install_packages():
+    site = sys.modules[f"{NAME}.desktop.site"]
+    missing = [package.name for package in site.absent() if not package.extra]
+    say(f"Missing packages: {', '.join(missing) or 'none'}.")
+    if "scikit-learn" in missing:
+        try:
+            processing.run(f"{NAME}:compare", zinc())
+        except QgsProcessingException as error:
+            say(f"Before installing: {error}")
+            assert "Install required packages" in str(error) and any(name in str(error) for name in missing)
+        else:
+            raise AssertionError("It ran without its packages.")
+    choose("Install required packages")
+    dialog = shown("InstallDialog")
+    picture(dialog, "installer")
+    if missing:
+        assert not site.installations(Path(QgsApplication.qgisSettingsDirPath())), "It did not ask first."
+        with responsive("Installing"):
+            dialog.install_button.click()
+            wait_until(lambda: not dialog.bar.isVisible())
+        picture(dialog, "installer-finished")
+        assert dialog.status.text().startswith("Installed."), dialog.status.text() + dialog.log.toPlainText()
+    dialog.close()
+
+
+def open_every_dialog():
+    algorithms = registry.providerById(NAME).algorithms()
+    for algorithm in algorithms:
+        dialog = open_dialog(algorithm.name())
+        picture(dialog, f"dialog-{algorithm.name()}")
+        advanced = dialog.findChild(QGroupBox, "grpAdvanced")
+        advanced.setProperty("collapsed", False)
+        dialog.resize(960, 1500)
+        picture(dialog, f"advanced-{algorithm.name()}")
+        advanced.setProperty("collapsed", True)
+        dialog.close()
+    say(f"All {len(algorithms)} dialogs opened.")
+
+
+def run_from_dialogs():
+    model = str(FOLDER / "zinc.srmodel")
+    offered = []
+    QTimer.singleShot(500, lambda: read_and_close(shown("AlgorithmDialog"), offered))
+    choose("Compare models…")
+    assert offered[0]["TARGET"] == "zinc" and offered[0]["CATEGORICAL"] == ["ffreq", "soil"], offered
+    dialog = open_dialog("compare", {**offered[0], "MODEL": model})
+    picture(dialog, "compare-filled-in")
+    show_styled(press_run(dialog, "compare"), 1, "compare")
+    rasters = [layer(name).id() for name in ("dist", "ffreq", "soil")]
+    show_styled(press_run(open_dialog("predictraster", {"MODEL": model, "RASTERS": rasters}), "predict"), 1, "predict")
+    show_styled(press_run(open_dialog("gwr", zinc()), "gwr"), 1, "gwr")
+    show_styled(press_run(open_dialog("moran", {"FIELD": "zinc", **zinc()}), "moran"), 1, "moran")
+
+
+def read_and_close(dialog, offered):
+    try:
+        offered.append(dialog.createProcessingParameters())
+    finally:
+        dialog.close()
+
+
+def run_batch():
+    dialog = open_dialog("ols", zinc())
+    QTimer.singleShot(500, fill_batch)
+    next(button for button in dialog.findChildren(QPushButton) if "Batch" in button.text()).click()
+    wait_until(lambda: (FOLDER / "batch.png").exists())
+    for target in ("zinc", "lead"):
+        assert target in (FOLDER / f"batch-{target}.html").read_text(encoding="utf-8")
+    show_styled([layer("batch-zinc"), layer("batch-lead")], 2, "batch")
+    assert sum(Path(result.filename).name.startswith("batch-") for result in resultsList.getResults()) == 2
+    say("Batch mode ran two rows, and listed their reports.")
+
+
+def fill_batch():
+    """QGIS opens the batch dialog in an event loop of its own."""
+    dialog = shown("BatchAlgorithmDialog")
+    try:
+        panel = dialog.mainWidget()
+        panel.addRow()
+        context = createContext()
+        for row, target in enumerate(("zinc", "lead")):
+            files = {"OUTPUT": f"batch-{target}.gpkg", "REPORT": f"batch-{target}.html"}
+            values = zinc(TARGET=target, **{name: str(FOLDER / file) for name, file in files.items()})
+            for name, value in values.items():
+                column = panel.parameter_to_column[name]
+                if name in files:
+                    panel.tblParameters.cellWidget(row + 1, column).setValue(value)
+                else:
+                    panel.wrappers[row][column].setParameterValue(value, context)
+        panel.checkLoadLayersOnCompletion.setChecked(True)
+        dialog.runButton().click()
+        wait_until(dialog.runButton().isEnabled)
+        picture(dialog, "batch")
+    finally:
+        dialog.close()
+
+
+def run_example_models():
+    rasters = [layer("dist").id()]
+    for title, name, parameters, count in (
+        ("Compare models, then", "model-map", zinc(RASTERS=rasters), 1),
+        ("GWR, then", "model-gwr", zinc(), 3),
+        ("Simulate, then", "model-simulate", {"SAMPLES": 100}, 1),
+    ):
+        choose(title)
+        designer = shown("ModelerDialog")
+        designer.resize(1300, 800)
+        picture(designer, name)
+        model = designer.model().create()
+        designer.close()
+        show_styled(press_run(open_dialog(model, parameters), name), count, name)
+
+
+def unload_and_reload():
+    for _ in range(2):
+        assert utils.unloadPlugin(NAME)
+        pause()
+        assert registry.providerById(NAME) is None and not menus() and "addResult" not in vars(resultsList)
+        assert not [module for module in sys.modules if module.startswith(f"{NAME}.")]
+        start = time.thread_time()
+        assert utils.loadPlugin(NAME) and utils.startPlugin(NAME)
+        seconds = time.thread_time() - start
+        assert len(menus()) == 1
+    show_styled(press_run(open_dialog("ols", zinc()), "reloaded"), 1, "reloaded")
+    say(f"The plugin unloads and reloads; loading takes {seconds:.3f} s of CPU.")
+
+
+def main():
+    sys.excepthook = lambda *error: errors.append("".join(traceback.format_exception(*error)))
+    try:
+        window.resize(1280, 800)
+        install_plugin()
+        install_packages()
+        open_every_dialog()
+        run_from_dialogs()
+        run_batch()
+        run_example_models()
+        unload_and_reload()
+        say("Passed.")
+    except BaseException:
+        say(traceback.format_exc())
+    project.clear()
+    utils.iface.actionExit().trigger()
+
+
+QTimer.singleShot(1000, main)
