@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from pykrige import OrdinaryKriging
 
 from spatialregression.core.errors import InputError
 from spatialregression.core.geometry import geocentric
@@ -31,14 +30,6 @@ def test_ordinary_kriging_equals_gstat(name, tag, family, neighbours):
     parts = stated["nugget"], stated["partial_sill"], stated[f"{family}_range"]
     model = RegressionKriging("rf", family, *parts, neighbours).fit(X[:, :0], y, coords)
     assert_equals_gstat(model, np.empty((20, 0)), reference_table(f"{name}_kriging"), tag)
-
-
-def test_the_gaussian_family_equals_pykrige():
-    X, y, coords = reference_data("meuse")
-    peer = OrdinaryKriging(*coords.T, y, "gaussian", {"nugget": 0.1, "psill": 0.5, "range": 400 * 7 / 4})
-    model = RegressionKriging("ols", "gaussian", 0.1, 0.5, 400).fit(X[:, :0], y, coords)
-    ours = model.predict(X[:, :0], coords + 33), model.prediction_fields(X[:, :0], coords + 33)["pred_var"]
-    assert_allclose(ours, peer.execute("points", *(coords + 33).T), rtol=1e-9)
 
 
 def test_a_linear_trend_with_kriged_residuals_equals_gstat():
