@@ -3,6 +3,7 @@
     ./run python benchmarks/calibrate_local_statistics.py [--maps 400]
 
 Exits with 1 if over 10% of the noise maps flag anything, or under 90% of the patches are found.
+The variogram's test for structure is tried on the same noise.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from spatialregression.core.arrays import Floats
 from spatialregression.core.losh import local_heterogeneity
 from spatialregression.core.moran import local_moran
 from spatialregression.core.progress import parallel_map
+from spatialregression.core.variogram import sample_variogram
 from spatialregression.core.weights import spatial_weights
 
 NOISE: dict[str, Callable[[np.random.Generator, int], Floats]] = {
@@ -40,12 +42,13 @@ def losh_classes(values: Floats, coords: Floats, seed: int) -> np.ndarray:
 
 
 def false_alarms(noise: str, count: int, maps: int) -> Floats:
-    """The share of maps on which Moran, and LOSH, flag any feature."""
+    """The share of maps on which Moran, and LOSH, flag any feature, and on which the variogram finds structure."""
 
     def flags(seed: int) -> list[bool]:
         random = np.random.default_rng([count, seed])
         coords, values = random.random((count, 2)), NOISE[noise](random, count)
-        return [(classes(values, coords, seed) != "ns").any() for classes in (moran_classes, losh_classes)]
+        local = [(classes(values, coords, seed) != "ns").any() for classes in (moran_classes, losh_classes)]
+        return [*local, sample_variogram(values, coords).structured]
 
     return np.mean(parallel_map(flags, range(maps)), axis=0)
 
@@ -69,12 +72,12 @@ def main() -> int:
     parser.add_argument("--maps", type=int, default=400, help="maps for each row at 600 features")
     most_maps, passed = parser.parse_args().maps, True
 
-    print("| Noise | Features | Maps | Moran flags any | LOSH flags any |\n|---|---|---|---|---|")
+    print("| Noise | Features | Maps | Moran flags any | LOSH flags any | Variogram |\n" + "|---" * 6 + "|")
     for count, _, effort in SIZES:
         maps = max(1, round(most_maps * effort))
         for noise in NOISE:
-            moran, losh = false_alarms(noise, count, maps)
-            print(f"| {noise} | {count:,} | {maps} | {moran:.1%} | {losh:.1%} |", flush=True)
+            moran, losh, structure = false_alarms(noise, count, maps)
+            print(f"| {noise} | {count:,} | {maps} | {moran:.1%} | {losh:.1%} | {structure:.1%} |", flush=True)
             passed &= max(moran, losh) <= 0.1
 
     print("\n| Planted | Features | Patch | Maps | Found | Flagged inside | Flagged outside |\n" + "|---" * 7 + "|")

@@ -152,7 +152,6 @@ def libraries() -> list[Case]:
         ("diagnostics", "OLS with spatial tests, {rows}", Data(20_000), "spreg", 1e-8),
         ("queen", "Queen contiguity, {rows} polygons", Data(20_000, 0), "libpysal", 0),
         ("knn", "Nearest-neighbour weights, {rows}", Data(100_000, 0), "libpysal", 1e-12),
-        ("losh", "LOSH, {rows}", Data(20_000, 0), "esda", 1e-9),
         ("kriging_all", "Kriging from all of {rows} samples", Data(2000, 0), "PyKrige", 1e-8),
     )
     return [

@@ -9,7 +9,6 @@ import numpy as np
 from spatialregression.core.comparison import compare
 from spatialregression.core.contiguity import contiguity
 from spatialregression.core.fitting import Recipe
-from spatialregression.core.losh import local_heterogeneity
 from spatialregression.core.models.table import MODELS, SEVEN
 from spatialregression.core.moran import local_moran
 from spatialregression.core.progress import running
@@ -119,10 +118,3 @@ def queen(timer: Timer, data: Data) -> Answer:
 def knn(timer: Timer, data: Data) -> Answer:
     _, y, coords = data.arrays()
     return {"lag": excerpt(_timed(timer, lambda: spatial_weights(coords)) @ y)}
-
-
-def losh(timer: Timer, data: Data) -> Answer:
-    _, y, coords = data.arrays()
-    weights = spatial_weights(coords, "knn", 20)
-    # Uncorrected, like the peer's.
-    return {"h": excerpt(_timed(timer, lambda: local_heterogeneity(y, weights, correction="none")).h)}

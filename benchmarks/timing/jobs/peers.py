@@ -31,10 +31,10 @@ def _points(coords: np.ndarray, columns: dict[str, np.ndarray]) -> Any:
     return geopandas.GeoDataFrame(columns, geometry=geopandas.points_from_xy(*coords.T))
 
 
-def _weights(coords: np.ndarray, neighbours: int = 8) -> Any:
+def _weights(coords: np.ndarray) -> Any:
     from libpysal.weights import KNN
 
-    weights = KNN(coords, neighbours, silence_warnings=True)
+    weights = KNN(coords, 8, silence_warnings=True)
     weights.transform = "r"
     return weights
 
@@ -201,11 +201,3 @@ def knn(timer: Timer, data: Data) -> Answer:
 
     _, y, coords = data.arrays()
     return {"lag": excerpt(timer(lambda: Graph.build_knn(coords, 8).transform("r")).lag(y))}
-
-
-def losh(timer: Timer, data: Data) -> Answer:
-    from esda import LOSH
-
-    _, y, coords = data.arrays()
-    weights = _weights(coords, 20)
-    return {"h": excerpt(timer(lambda: LOSH(weights, inference="chi-square").fit(y)).Hi)}
