@@ -26,8 +26,6 @@ class Family(Protocol):
     def saturated(self, y: Floats, exposure: Floats) -> Floats:
         """The greatest log-likelihood of each row."""
 
-    def draw(self, generator: np.random.Generator, mean: Floats) -> np.ndarray: ...
-
 
 class Poisson:
     def check(self, y: Floats) -> None:
@@ -52,9 +50,6 @@ class Poisson:
     def saturated(self, y: Floats, exposure: Floats) -> Floats:
         return xlogy(y, y / exposure) - y
 
-    def draw(self, generator: np.random.Generator, mean: Floats) -> np.ndarray:
-        return generator.poisson(mean)
-
 
 class Logistic:
     def check(self, y: Floats) -> None:
@@ -75,9 +70,6 @@ class Logistic:
 
     def saturated(self, y: Floats, exposure: Floats) -> Floats:
         return np.zeros_like(y)
-
-    def draw(self, generator: np.random.Generator, mean: Floats) -> np.ndarray:
-        return generator.random(mean.shape) < mean
 
 
 FAMILIES: dict[str, Family] = {"poisson": Poisson(), "logistic": Logistic()}

@@ -16,7 +16,7 @@ from ..gwr.families import FAMILIES
 from ..gwr.likelihood import LocalLikelihood, Neighbourhood
 from ..gwr.smoother import Smoother
 from ..gwr.tree import Batch
-from ..gwr.variation import DRAWS, variation_test
+from ..gwr.variation import variation_test
 from ..options import choice
 from .local_models import Inference, LocalModel, corrected_alpha, standardised
 
@@ -142,17 +142,12 @@ class GeneralisedGWR(LocalModel):
         )
 
     def _variation(self) -> Floats:
-        """The Gaussian test on the global model's last weighted least-squares step, with draws from the family."""
+        """The Gaussian test on the global model's last weighted least-squares step."""
         model = self.likelihood_
         mean = model.exposure * self.family_.rate(model.design @ model.overall)
         spread = np.sqrt(self.family_.variance(mean))
-
-        def noise(generator: np.random.Generator, rows: Ints) -> Floats:
-            means = np.repeat(mean[rows, None], DRAWS, axis=1)
-            return (self.family_.draw(generator, means) - means) / spread[rows, None]
-
         weighted = model.design * (spread / spread.mean())[:, None]
-        return variation_test(self.tree_, self.design_, weighted, (model.y - mean) / spread, self.seed, noise)
+        return variation_test(self.tree_, self.design_, weighted, (model.y - mean) / spread, self.seed)
 
     def _statistics(self, terms: list[str]) -> dict[str, Any]:
         model = self.likelihood_

@@ -171,10 +171,14 @@ class LocalModel(SpatialModel):
             "std_resid": local.standard_residual,
         }
 
+    def variation_test(self, names: Sequence[str]) -> dict[str, dict[str, float]]:
+        """By term, the evidence that its coefficient varies at all."""
+        tests = self.design_.widen(self._once(self._variation).T).T
+        return {term: {"statistic": statistic, "p": p} for term, (statistic, p) in zip(["const", *names], tests)}
+
     def summary(self, names: Sequence[str]) -> dict[str, Any]:
         terms = ["const", *names]
         local = self._once(self._inference)
-        tests = self.design_.widen(self._once(self._variation).T)
         result = {
             "kernel": self.kernel,
             "bandwidth_type": self.bandwidth_type,
@@ -183,7 +187,7 @@ class LocalModel(SpatialModel):
             **self._statistics(terms),
             "trace_s": local.hat.sum(),
             "local_coefficients": dict(zip(terms, map(_describe, local.coefficients.T, self._significant()[1].T))),
-            "variation_test": {term: {"statistic": statistic, "p": p} for term, (statistic, p) in zip(terms, tests.T)},
+            "variation_test": self.variation_test(names),
         }
         if self.choice_:
             finite = np.isfinite(self.choice_.scores)
