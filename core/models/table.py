@@ -205,7 +205,7 @@ _SPECS = (
         "A trend from the covariates, corrected by the errors at nearby samples. Use it for maps between "
         "samples. Without covariates it is ordinary kriging.",
         "A trend plus ordinary kriging of its residuals, out of bag for a forest, with the variogram fitted by "
-        "weighted least squares (Hengl et al. 2007).",
+        "weighted least squares (Wiedemann et al. 2023).",
         _KRIGING,
     ),
     ModelSpec(
@@ -257,8 +257,7 @@ _SPECS = (
         26,
         "A linear model whose errors are alike at nearby places. Gives trustworthy coefficients for point "
         "samples, and maps between them.",
-        "A linear model with exponential covariance and a nugget, by maximum likelihood or REML (Pinheiro and "
-        "Bates 2000).",
+        "A linear model with exponential covariance and a nugget, by maximum likelihood or REML, as in R's nlme.",
         (
             choice("method", "Estimation", ("reml", "ml"), "Restricted or full maximum likelihood."),
             Option("trend_only", "Predict the trend alone", "boolean", False, "Leave out the kriged residual."),
@@ -304,7 +303,7 @@ _SPECS = (
         "Use it when you want the most accurate map and need no coefficients. It blends several models and has "
         "nothing to set.",
         "A blend of tree, boosting and Gaussian-process models with non-negative weights fitted on inner "
-        "held-out predictions (Breiman 1996).",
+        "held-out predictions.",
     ),
 )
 
