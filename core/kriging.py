@@ -106,10 +106,13 @@ class Kriging:
 
     def _factorise(self) -> None:
         sites = self.sites
-        matrix = correlation(self.variogram, cdist(sites.coords, sites.coords), sites.coords)
+        matrix = np.empty((len(sites), len(sites)))
+        for part in blocks(len(sites), 100):
+            checkpoint()
+            matrix[part] = correlation(self.variogram, cdist(sites.coords[part], sites.coords), sites.coords)
         np.fill_diagonal(matrix, 1 + self.noise)
-        checkpoint()
-        self.factor = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        # The transpose is the same matrix in LAPACK's order, which saves a copy.
+        self.factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
         self.mean_weights = cho_solve((self.factor, True), np.ones(len(sites)), check_finite=False)
         self.mean_variance = 0.0 if self.known_mean else 1 / self.mean_weights.sum()
         self.mean = self.mean_variance * (self.mean_weights @ sites.values)
@@ -171,6 +174,7 @@ class Kriging:
     def _without_site(self, wanted: Ints) -> _Estimate:
         sites = self.sites
         if not self.neighbours:
+            checkpoint()
             inverse = dtrtri(self.factor, lower=True)[0]
             precision = (np.einsum("ij,ij->j", inverse, inverse) - self.mean_variance * self.mean_weights**2)[wanted]
             return _Estimate(sites.values[wanted] - self.dual[wanted] / precision, 1 / precision - self.noise[wanted])

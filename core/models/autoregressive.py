@@ -16,7 +16,14 @@ from ..geometry import Neighbours
 from ..significance import normal_p
 from ..weights import has_neighbours, lag_at, spatial_weights
 from .base import SpatialModel, require_rows
-from .least_squares import Design, LeastSquares, information_criteria, normal_loglik, rounding_squares
+from .least_squares import (
+    Design,
+    LeastSquares,
+    information_criteria,
+    normal_loglik,
+    rounding_squares,
+    triangular_factor,
+)
 from .spatial_filter import SpatialFilter
 
 _LIMIT = 0.9999
@@ -49,7 +56,7 @@ class _Autoregression(SpatialModel):
         self.mean_ = float(y.mean())
         own = np.column_stack([self.design_(X), y - self.mean_])
         # Every regression on these columns and their lags can be done on their small triangular factor.
-        reduced = np.linalg.qr(np.hstack([own, self.weights_ @ own]), mode="r")
+        reduced = triangular_factor(np.hstack([own, self.weights_ @ own]))
         self._own, self._lagged = np.hsplit(reduced, 2)
         self.strength_ = self._estimate() if self.strength is None else self.strength
         self.beta_, self.rss_ = self._regress(self.strength_)

@@ -18,7 +18,14 @@ from ..progress import stage
 from ..variogram import Variogram, extent
 from .base import SpatialModel, require_rows
 from .decorrelation import EXACT_ROWS, NEIGHBOURS, Decorrelation
-from .least_squares import Design, LeastSquares, information_criteria, normal_loglik, rounding_squares
+from .least_squares import (
+    Design,
+    LeastSquares,
+    information_criteria,
+    normal_loglik,
+    rounding_squares,
+    triangular_factor,
+)
 
 _RANGES = (1e-6, 1e3)  # in diagonals of the map
 _GREATEST_NUGGET = 1e4  # in partial sills, as are the next
@@ -76,7 +83,7 @@ class GLS(SpatialModel):
         self.kriging_ = None if self.trend_only else Kriging(sites, variogram, neighbours, known_mean=True)
 
     def _solve(self, white: Floats, log_determinant: float) -> _Solution:
-        triangle = np.asarray(np.linalg.qr(white, mode="r"))
+        triangle = triangular_factor(white)
         inverse = np.linalg.inv(triangle[:-1, :-1])
         rss, count = max(float(triangle[-1, -1] ** 2), 1e-30), len(white)
         if self.method == "reml":

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import stdtr
 
-from ..arrays import Floats, centre_and_scale, independent_columns
+from ..arrays import Floats, blocks, centre_and_scale, independent_columns
+from ..progress import checkpoint
 from ..significance import normal_p
+
+_BLOCK_ROWS = 2000
 
 
 class Design:
@@ -60,7 +63,7 @@ class LeastSquares:
     """The regression of `y` on a matrix of full rank whose first column is the intercept."""
 
     def __init__(self, matrix: Floats, y: Floats) -> None:
-        self.basis, triangle = np.linalg.qr(matrix)
+        self.basis, triangle = _basis_and_triangle(matrix)
         self.inverse_triangle = np.linalg.inv(triangle)
         centred = y - y.mean()
         projection = self.basis.T @ centred
@@ -77,6 +80,29 @@ class LeastSquares:
     def unexplained(self, values: Floats) -> Floats:
         """The residuals of other values on the same matrix."""
         return values - self.basis @ (self.basis.T @ values)
+
+
+def _row_blocks(matrix: Floats) -> Iterator[slice]:
+    """A tall matrix is factorised block by block, which stays in the cache and lets Cancel in."""
+    for block in blocks(len(matrix), max(_BLOCK_ROWS, 10 * matrix.shape[1])):
+        checkpoint()
+        yield block
+
+
+def triangular_factor(matrix: Floats) -> Floats:
+    """R of the QR decomposition."""
+    stacked = np.vstack([np.linalg.qr(matrix[block], mode="r") for block in _row_blocks(matrix)])
+    return np.asarray(np.linalg.qr(stacked, mode="r"))
+
+
+def _basis_and_triangle(matrix: Floats) -> tuple[Floats, Floats]:
+    factors = [np.linalg.qr(matrix[block]) for block in _row_blocks(matrix)]
+    turn, triangle = np.linalg.qr(np.vstack([own for _, own in factors]))
+    turns = np.split(turn, np.cumsum([len(own) for _, own in factors])[:-1])
+    basis = np.empty(matrix.shape)
+    for block, (own_basis, _), own_turn in zip(_row_blocks(matrix), factors, turns):
+        basis[block] = own_basis @ own_turn
+    return basis, triangle
 
 
 def rounding_squares(y: Floats) -> float:

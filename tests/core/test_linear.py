@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from spatialregression.core.errors import InputError
 from spatialregression.core.geometry import distances
+from spatialregression.core.models.least_squares import triangular_factor
 from spatialregression.core.models.linear import OLS, SLX
 from support import CASES, FORMULAS, case, reference_data, reference_values
 
@@ -64,6 +65,18 @@ def test_slx_takes_new_lags_from_the_training_rows():
     near = np.argsort(distance)[:5]
     lag = np.average(X[1:][near], axis=0, weights=1 / distance[near])
     assert_allclose(model.predict(X[:1], coords[:1]), model.intercept_ + np.r_[X[0], lag] @ model.coef_)
+
+
+def test_a_tall_table_with_a_short_last_block_equals_lstsq():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(4002, 5)), random.normal(size=4002)
+    X[:, 0] = np.arange(4002) > 3000  # constant within the first block
+    model, matrix = OLS().fit(X, y, random.random((4002, 2))), np.column_stack([np.ones(4002), X])
+    expected = np.linalg.lstsq(matrix, y, rcond=None)[0]
+    assert_allclose(np.r_[model.intercept_, model.coef_], expected, rtol=1e-9)
+    assert_allclose(model.fitted(), matrix @ expected, atol=1e-12)
+    triangle = triangular_factor(matrix)
+    assert_allclose(triangle.T @ triangle, matrix.T @ matrix, atol=1e-9)
 
 
 def test_the_base_case():
