@@ -55,6 +55,8 @@ class Place:
             "PATH": os.pathsep.join(path),
             "QGIS_CUSTOM_CONFIG_PATH": str(folder / "config"),
             "QT_QPA_PLATFORM": "offscreen",
+            # QGIS treats every layer under the temporary folder as one to throw away.
+            "TMPDIR": tempfile.mkdtemp(dir=folder),
         }
 
     def run(self, *command: Any, cwd: Path | None = None, fails: bool = False) -> str:

@@ -32,6 +32,9 @@ algorithm = application.processingRegistry().createAlgorithmById("spatialregress
 algorithm.run({"OUTPUT": "memory:"}, QgsProcessingContext(), log)
 print(log.textLog())
 plugin.unload()
+del sys.modules["spatialregression"]
+import spatialregression
+assert "spatialregression.core.errors" not in sys.modules, "A reload kept old code."
 """
 
 

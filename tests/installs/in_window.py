@@ -251,14 +251,14 @@ def run_example_models():
 
 def unload_and_reload():
     for _ in range(2):
+        old = [module for name, module in sys.modules.items() if name.startswith(NAME)]
         assert utils.unloadPlugin(NAME)
         pause()
         assert registry.providerById(NAME) is None and not menus() and "addResult" not in vars(resultsList)
-        assert not [module for module in sys.modules if module.startswith(f"{NAME}.")]
         start = time.thread_time()
         assert utils.loadPlugin(NAME) and utils.startPlugin(NAME)
         seconds = time.thread_time() - start
-        assert len(menus()) == 1
+        assert len(menus()) == 1 and not any(sys.modules.get(module.__name__) is module for module in old)
     show_styled(press_run(open_dialog("ols", zinc()), "reloaded"), 1, "reloaded")
     say(f"The plugin unloads and reloads; loading takes {seconds:.3f} s of CPU.")
 
