@@ -115,7 +115,7 @@ class Columns:
                     f"Field {shown(name)} holds unreadable letters ({shown(cell)}); save the file as UTF-8, or set "
                     "the layer's encoding."
                 )
-        return [label_of.get(cell) for cell in column.cells]
+        return list(map(label_of.get, column.items))
 
     @cached_property
     def _table_marks(self) -> set[str]:
@@ -171,8 +171,13 @@ class _Column:
             return None
 
     @cached_property
+    def items(self) -> Sequence[Any]:
+        """The cells as Python's own values, which are many times quicker to look up than NumPy's."""
+        return self.cells.tolist() if isinstance(self.cells, np.ndarray) else self.cells
+
+    @cached_property
     def distinct(self) -> list[Any]:
-        return [cell for cell in dict.fromkeys(self.cells) if cell is not None and cell == cell]
+        return [cell for cell in dict.fromkeys(self.items) if cell is not None and cell == cell]
 
     @cached_property
     def texts(self) -> dict[Any, str]:

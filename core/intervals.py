@@ -7,7 +7,8 @@ import numpy as np
 from .arrays import Floats, Ints, blocks
 from .geometry import Neighbours
 
-_MOST_ANCHORS = 10_000
+_FEWEST_ANCHORS, _MOST_ANCHORS = 500, 10_000
+_ANCHORS_PER_NEIGHBOURHOOD = 10
 _BLENDED_ANCHORS = 4
 
 
@@ -15,15 +16,16 @@ class LocalQuantiles:
     """The conformal quantile of the nearest errors, at any place.
 
     The nearest errors weigh one each, and the new point's own weight lies at infinity. The quantile is
-    computed at the samples and interpolated between them, which keeps maps smooth and quick.
+    computed at some of the samples and interpolated between them, which keeps maps smooth and quick.
     """
 
     def __init__(self, coords: Floats, errors: Floats, level: float) -> None:
+        count, rank = _neighbourhood(len(errors), level)
+        wanted = np.clip(_ANCHORS_PER_NEIGHBOURHOOD * len(errors) // count, _FEWEST_ANCHORS, _MOST_ANCHORS)
         anchors = np.unique(coords, axis=0)
-        anchors = anchors[np.random.default_rng(0).permutation(len(anchors))[:_MOST_ANCHORS]]
+        anchors = anchors[np.random.default_rng(0).permutation(len(anchors))[:wanted]]
         self._anchors = Neighbours(anchors)
         self._quantiles = np.full(len(anchors), np.nan)
-        count, rank = _neighbourhood(len(errors), level)
         if rank <= count:
             samples = Neighbours(coords)
             for block in blocks(len(anchors), 2_000_000 // count):
