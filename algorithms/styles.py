@@ -58,21 +58,22 @@ def apply_and_store(destination: str, styles: Sequence[Style], context: Any) -> 
 
 
 def _vector_renderer(layer: Any, style: Style) -> QgsRuleBasedRenderer:
-    groups = [(style.title, "", 1.0)]
-    if style.significant:
-        flag = QgsExpression.quotedColumnRef(style.significant)
-        groups = [
-            (f"{style.title}: significant", f"{flag} = 1", 1.0),
-            ("Not significant (faded)", f"coalesce({flag}, 0) <> 1", _FADED_OPACITY),
-        ]
-    root = QgsRuleBasedRenderer.Rule(None)
-    field = QgsExpression.quotedColumnRef(str(style.source))
-    for title, condition, opacity in groups:
-        group = QgsRuleBasedRenderer.Rule(None, filterExp=condition, label=title)
+    field, flag = (QgsExpression.quotedColumnRef(name) for name in (str(style.source), style.significant))
+
+    def add_classes(parent: Any, condition: str, opacity: float) -> None:
         for entry in style.classes:
             symbol = _symbol(layer, entry.colour, 0.6 if entry.colour == FADED else opacity)
-            group.appendChild(QgsRuleBasedRenderer.Rule(symbol, filterExp=_filter(field, entry), label=entry.label))
-        root.appendChild(group)
+            expression = _filter(field, entry) + condition
+            parent.appendChild(QgsRuleBasedRenderer.Rule(symbol, filterExp=expression, label=entry.label))
+
+    # QGIS shows nested rules collapsed, so the main classes stand below their heading and not inside it.
+    root = QgsRuleBasedRenderer.Rule(None)
+    root.appendChild(QgsRuleBasedRenderer.Rule(None, filterExp="FALSE", label=style.title))
+    add_classes(root, f" AND {flag} = 1" if style.significant else "", 1.0)
+    if style.significant:
+        faded = QgsRuleBasedRenderer.Rule(None, label="Faded: not significant")
+        add_classes(faded, f" AND coalesce({flag}, 0) <> 1", _FADED_OPACITY)
+        root.appendChild(faded)
     blank = _symbol(layer, "#ffffff", _FADED_OPACITY)
     root.appendChild(QgsRuleBasedRenderer.Rule(blank, filterExp=f"{field} IS NULL", label="No result"))
     return QgsRuleBasedRenderer(root)

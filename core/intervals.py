@@ -46,7 +46,7 @@ class LocalQuantiles:
 
 def _neighbourhood(rows: int, level: float) -> tuple[int, int]:
     """How many errors to use and which of them, in order of size, is the quantile."""
-    wanted = max(np.clip(rows / 8, 38, 200), 4 / (1 - level) - 2)
+    wanted = max(np.clip(rows / 8, 38, 98), 4 / (1 - level) - 2)
     counts = np.unique(np.minimum(int(wanted) + np.arange(20), rows))
     ranks = np.ceil((counts + 1) * level - 1e-9).astype(int)
     # Rounding the rank up over-covers, so take the count at which it rounds least.

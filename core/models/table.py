@@ -65,7 +65,7 @@ _LOCAL_REGRESSION = (
     *_bandwidth_options(("exponential", "gaussian", "bisquare"), ("fixed", "adaptive")),
     Option(
         "bandwidth",
-        "Bandwidth",
+        "Bandwidth (a distance if fixed, neighbours if adaptive)",
         "number",
         None,
         "If fixed, a distance in the layer's units (metres for longitude and latitude); if adaptive, a number "

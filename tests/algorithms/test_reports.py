@@ -109,9 +109,7 @@ def test_the_printed_command_repeats_the_run(run, layer, tmp_path):
 def test_style_expressions_match_every_feature_once(run, layer):
     styled = QgsVectorLayer(run("gwr", INPUT=layer, **FORMULA, OUTPUT="out.gpkg")["OUTPUT"])
     matched = []
-    for group in styled.renderer().rootRule().children()[:2]:
-        for rule in group.children():
-            expression = f"({group.filterExpression()}) AND ({rule.filterExpression()})"
-            assert QgsExpression(rule.filterExpression()).referencedColumns() == {f"b_{COVARIATE}"}
-            matched += [feature.id() for feature in styled.getFeatures(expression)]
+    for rule in filter(lambda rule: rule.symbol(), styled.renderer().rootRule().descendants()):
+        assert QgsExpression(rule.filterExpression()).referencedColumns() <= {f"b_{COVARIATE}", f"sig_{COVARIATE}"}
+        matched += [feature.id() for feature in styled.getFeatures(rule.filterExpression())]
     assert sorted(matched) == sorted(styled.allFeatureIds())
