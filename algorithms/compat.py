@@ -14,6 +14,7 @@ from qgis.core import (
     QgsProcessingFeatureSource,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterNumber,
+    QgsUnitTypes,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QMetaType, QVariant
@@ -28,7 +29,7 @@ if VERSION >= 33600:
     ACCEPT_INVALID_GEOMETRY = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
     PROPERTIES_KNOWN = Qgis.ProcessingPropertyAvailability.Available
     POINT, NO_GEOMETRY = Qgis.WkbType.Point, Qgis.WkbType.NoGeometry
-    POLYGON_GEOMETRY = Qgis.GeometryType.Polygon
+    POLYGON_GEOMETRY, METRES = Qgis.GeometryType.Polygon, Qgis.DistanceUnit.Meters
 else:
     ADVANCED = QgsProcessingParameterDefinition.FlagAdvanced
     INTEGER, DOUBLE = QgsProcessingParameterNumber.Integer, QgsProcessingParameterNumber.Double
@@ -37,7 +38,7 @@ else:
     ACCEPT_INVALID_GEOMETRY = QgsProcessingFeatureSource.FlagSkipGeometryValidityChecks
     PROPERTIES_KNOWN = QgsProcessingAlgorithm.Available
     POINT, NO_GEOMETRY = QgsWkbTypes.Point, QgsWkbTypes.NoGeometry
-    POLYGON_GEOMETRY = QgsWkbTypes.PolygonGeometry
+    POLYGON_GEOMETRY, METRES = QgsWkbTypes.PolygonGeometry, QgsUnitTypes.DistanceMeters
 
 DISCRETE_RAMP = Qgis.ShaderInterpolationMethod.Discrete if VERSION >= 33800 else QgsColorRampShader.Discrete
 GDAL_MEMORY_VECTORS = "MEM" if int(gdal.VersionInfo()) >= 3_11_00_00 else "Memory"

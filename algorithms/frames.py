@@ -19,8 +19,9 @@ from qgis.core import (
 from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.geometry import geocentric, longitude_latitude, on_sphere, true_distance
+from . import compat
 
-# Where a projection's scale varies more than this over the data, its distances are not true enough.
+# Where a projection's scale is this far from true, or varies this much over the data, its distances are not used.
 _MOST_SCALE_RATIO = 1.1
 
 
@@ -142,4 +143,5 @@ def _distorts(xy: Floats, crs: QgsCoordinateReferenceSystem, transform_context: 
         geocentric(*reproject(probes + step, crs, wgs84(), transform_context).T) for step in ([0, 0], [10, 0], [0, 10])
     )
     scales = np.concatenate([true_distance(np.linalg.norm(there - here, axis=1), here) for there in stepped])
+    scales = np.append(scales, 10 * QgsUnitTypes.fromUnitToUnitFactor(crs.mapUnits(), compat.METRES))
     return bool(np.isfinite(scales).all() and scales.max() > _MOST_SCALE_RATIO * scales.min())

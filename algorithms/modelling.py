@@ -75,7 +75,7 @@ def _prepare(run: Run, recipes: Sequence[Recipe]) -> tuple[Source, Targets | Non
         targets = None
         if run["predict_at"]:
             names = model_inputs(source.sample) if run.outputs.wants("predictions") else []
-            targets = read_targets(run, "predict_at", source.frame, names)
+            targets = read_targets(run, "predict_at", source.frame, names, source.sample.class_variables)
     places = targets.located if targets else None
     return source, targets, Validation(run["validation"], run["folds"], run["repeats"], run["seed"], places)
 

@@ -57,7 +57,7 @@ class PredictFeatures(Algorithm):
 
         predictor, frame = _load(run)
         with stage(0.1, 0.2):
-            targets = read_targets(run, "input", frame, predictor.inputs)
+            targets = read_targets(run, "input", frame, predictor.inputs, predictor.fit.sample.class_variables)
         if run.outputs.wants("output"):
             with stage(0.2, 1):
                 write_predictions(run, "output", predictor, targets)

@@ -50,7 +50,8 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
     cells = write_geotiff(run, "output", grid, crs, PREDICTION_FIELDS, compute)
     covered, predicted, applicable = counts.tolist()
     if not predicted:
-        raise InputError("No cell has a value for every covariate; check that the rasters, EXTENT and MASK overlap.")
+        problem = "No cell has a usable value for every covariate; check that the rasters, EXTENT and MASK overlap."
+        raise InputError(" ".join([problem, *run.warnings[:1]]))
     run.warnings += prediction_warnings(covered, predicted, applicable, "cells")
     styles = prediction_styles(predictor, cells)
     run.outputs.style(

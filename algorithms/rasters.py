@@ -49,11 +49,11 @@ class Band:
     def _band(self) -> Any:
         return self.dataset.GetRasterBand(self.number)
 
-    def values(self, table: Table) -> Floats:
+    def values(self, table: Table, as_classes: bool) -> Floats:
         """The mean over each polygon (for classes the commonest), or the value under each point."""
         values = self.sample(table.xy, table.crs)
         if table.is_polygons:
-            zonal = self._zonal(table)
+            zonal = self._zonal(table, as_classes)
             values = np.where(np.isnan(zonal), values, zonal)
         if np.isnan(values).all():
             raise InputError(
@@ -95,14 +95,14 @@ class Band:
             valid = np.frombuffer(self._band.GetMaskBand().ReadRaster(*window, buf_type=gdal.GDT_Byte), np.uint8)[cells]
         return np.where(valid > 0, values, np.nan)
 
-    def _zonal(self, table: Table) -> Floats:
+    def _zonal(self, table: Table, as_classes: bool) -> Floats:
         raster = self.layer.clone()
-        statistic = QgsZonalStatistics.Majority if self.is_class else QgsZonalStatistics.Mean
+        statistic = QgsZonalStatistics.Majority if as_classes else QgsZonalStatistics.Mean
         values, lowest, highest = self._statistics(table, raster, statistic)
         extremes = np.concatenate([lowest, highest])
         # A no-data code that the file does not declare would pass unnoticed into the means.
         codes = np.unique(extremes[no_data_codes(extremes)])
-        if len(codes) and not self.is_class:
+        if len(codes) and not as_classes:
             ranges = [QgsRasterRange(code, code) for code in codes.tolist()]
             provider = raster.dataProvider()
             provider.setUserNoDataValue(self.number, provider.userNoDataValues(self.number) + ranges)
@@ -120,7 +120,7 @@ class Band:
         wanted = statistic | QgsZonalStatistics.Min | QgsZonalStatistics.Max
         QgsZonalStatistics(zones, raster, "", self.number, wanted).calculateStatistics(self.run.silent_feedback())
         checkpoint()
-        names = ("majority" if self.is_class else "mean", "min", "max")
+        names = ("majority" if statistic == QgsZonalStatistics.Majority else "mean", "min", "max")
         rows = [[feature[name] for name in names] for feature in zones.getFeatures()]
         return np.array([[cell if isinstance(cell, float) else np.nan for cell in row] for row in rows]).T
 

@@ -42,6 +42,7 @@ def read_source(run: Run, target: str, weights: str = "knn") -> Source:
         [name if name in table.fields.names() else spelling[fold_name(name)] for name in names]
         for names in (covariates, categorical)
     )
+    categorical += [name for name, band in bands.items() if band.is_class]
     offset, fold_field = run.get("offset") or "", run.get("fold_field") or ""
     if fold_field and run["validation"] not in ("auto", "field"):
         run.warnings.append(f"FOLD_FIELD was not used, because VALIDATION is {run['validation']}.")
@@ -49,14 +50,14 @@ def read_source(run: Run, target: str, weights: str = "knn") -> Source:
 
     names = [target, *covariates, *categorical, offset, fold_field]
     columns = table.read(name for name in names if name and name not in bands)
-    columns = columns.with_columns({name: band.values(table) for name, band in bands.items()})
+    columns = columns.with_columns({name: band.values(table, name in categorical) for name, band in bands.items()})
     frame = Frame.fitting(table.xy, table.crs, run.transform_context)
     sample = build_sample(
         columns,
         frame.coords(table.xy, table.crs),
         target,
         [*covariates, *bands],
-        [*categorical, *(name for name, band in bands.items() if band.is_class)],
+        categorical,
         offset,
         fold_field,
         _adjacency(table, weights),

@@ -32,8 +32,11 @@ class Targets:
         return self.coords[np.isfinite(self.coords).all(axis=1)]
 
 
-def read_targets(run: Run, parameter: str, frame: Frame, names: Sequence[str]) -> Targets:
-    """Each covariate comes from the raster of its name if there is one, else from the field."""
+def read_targets(run: Run, parameter: str, frame: Frame, names: Sequence[str], classes: Sequence[str] = ()) -> Targets:
+    """Each covariate comes from the raster of its name if there is one, else from the field.
+
+    `classes` are those among `names` that the model takes as class variables.
+    """
     sources = mapped_names(run, names)
     rasters = raster_bands(run)
     bands = {name: band for name in names if (band := find_band(sources[name], rasters))}
@@ -42,7 +45,7 @@ def read_targets(run: Run, parameter: str, frame: Frame, names: Sequence[str]) -
     columns = table.read(fields.values()).renamed(fields)
     for name in filter(columns.is_empty, fields):
         raise InputError(f"Field {shown(fields[name])} of {shown(table.name)} is empty; the model needs its values.")
-    columns = columns.with_columns({name: band.values(table) for name, band in bands.items()})
+    columns = columns.with_columns({name: band.values(table, name in classes) for name, band in bands.items()})
     return Targets(table, columns, frame.coords(table.xy, table.crs))
 
 

@@ -37,6 +37,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def class_variables(self) -> list[str]:
+        return [covariate.name for covariate in self.covariates if covariate.classes]
+
     def subset(self, keep: Bools | Ints) -> Sample:
         per_row = ("y", "values", "coords", "rows", "offset", "fold_ids")
         parts = {name: getattr(self, name)[keep] for name in per_row if getattr(self, name) is not None}

@@ -80,6 +80,12 @@ def test_feet_and_degrees(held_out, expected, table, tmp_path, crs, tolerance):
     assert (np.median(np.abs(found - expected), axis=0) < tolerance).all()
 
 
+def test_web_mercator_gives_distances_on_the_ground(run, table, tmp_path):
+    true = run("gwr", INPUT=memory_layer(table), **FORMULA)["BANDWIDTH"]
+    stretched = save_layer(memory_layer(table), tmp_path / "in.gpkg", crs="EPSG:3857")
+    assert run("gwr", INPUT=stretched, **FORMULA)["BANDWIDTH"] == pytest.approx(true, rel=0.01)
+
+
 def test_row_order(held_out, expected, table):
     order = np.random.default_rng(0).permutation(len(table))
     np.testing.assert_array_equal(held_out(memory_layer(table.iloc[order])), expected[order])

@@ -79,6 +79,24 @@ def test_polygons_take_the_mean_of_a_raster(run, tmp_path):
     assert read_json("r.json")["r2"] == pytest.approx(1)
 
 
+def test_polygons_take_the_commonest_class_and_never_the_mean_of_the_codes(run, tmp_path):
+    table = noisy_table(30).assign(cover=np.arange(30) % 3 + 1)
+    run(
+        "ols",
+        INPUT=memory_layer(table.assign(target=table.cover**2)),
+        TARGET="target",
+        CATEGORICAL="cover",
+        MODEL="m.srmodel",
+    )
+    raster = write_raster(
+        tmp_path / "cover.tif", np.array([[3, 3, 3], [1, 1, 2], [3, 1, 1], [3, 1, 1]]), WEST, NORTH, 10
+    )
+    square = f"Polygon(({WEST} {NORTH}, {WEST + 30} {NORTH}, {WEST + 30} {NORTH - 40}, {WEST} {NORTH - 40}))"
+    field = memory_layer(pd.DataFrame({"id": [1]}), shapes=[square], kind="Polygon")
+    run("predictfeatures", MODEL="m.srmodel", INPUT=field, RASTERS=[raster], OUTPUT="out.gpkg")
+    assert read_layer("out.gpkg").pred[0] == pytest.approx(1)
+
+
 @pytest.mark.parametrize("model", ["slx", "gwr", "spatialrf", "kriging", "ensemble"])
 def test_map_features_and_one_run_agree(run, tmp_path, model):
     rng = np.random.default_rng(1)
