@@ -41,7 +41,9 @@ _FAMILY = choice(
     "gaussian: a measurement. poisson: a count. logistic: 0 or 1.",
     advanced=False,
 )
-_LEARNER = choice("learner", "Learner", LEARNERS, advanced=False)
+_LEARNER = choice(
+    "learner", "Learner", LEARNERS, " ".join(f"{id}: {MODELS[id].title}." for id in LEARNERS), advanced=False
+)
 
 
 class FitModel(Algorithm):
