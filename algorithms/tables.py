@@ -125,6 +125,8 @@ class Table:
             remedy = f"did you mean {shown(names[list(map(fold_name, names)).index(near[0])])}?"
         else:
             remedy = f"choose from {listed(names, 20)}"
+            if any(layer.dataProvider().subLayerCount() > 1 for layer in self._run.layers(self._parameter)):
+                remedy += ", or another of the file's sheets or layers (add |layername=NAME to its path)"
         raise InputError(f"{shown(self.name)} has no field {shown(name)}; {remedy}{'.' * (remedy[-1] != '?')}")
 
     def _find_coordinate_fields(self) -> list[str]:

@@ -133,6 +133,15 @@ def test_tables_as_people_save_them(run, held_out, expected, table, tmp_path, va
     np.testing.assert_allclose(read_layer("new.gpkg").pred, read_layer("fit.gpkg").fitted)
 
 
+def test_data_on_a_later_sheet(run, table):
+    with pd.ExcelWriter("in.xlsx") as book:
+        pd.DataFrame({"notes": ["Survey of 2024"]}).to_excel(book, sheet_name="About", index=False)
+        table.to_excel(book, sheet_name="Plots", index=False)
+    with pytest.raises(Refused, match="another of the file's sheets"):
+        run("ols", INPUT="in.xlsx", **FORMULA)
+    assert run("ols", INPUT="in.xlsx|layername=Plots", **FORMULA)["N_USED"] == 90
+
+
 def test_another_encoding_is_named(run, table, tmp_path):
     (tmp_path / "in.csv").write_bytes(table.to_csv(index=False).encode("cp1252"))
     with pytest.raises(Refused, match=r"'sol' holds unreadable letters.*UTF-8"):
