@@ -125,7 +125,10 @@ def _input(name: str, label: str, given: Input) -> Any:
             name, label, optional=optional, fileFilter=f"{_MODEL_FILTER};;All files (*.*)"
         )
     if kind == "choices":
-        return QgsProcessingParameterEnum(name, label, given.choices, True, list(given.default), usesStaticStrings=True)
+        made = QgsProcessingParameterEnum(name, label, given.choices, True, list(given.default), usesStaticStrings=True)
+        # QGIS 3.22's own list of named choices leaves the unticked ones blank.
+        made.setMetadata({"widget_wrapper": {"useCheckBoxes": True, "columns": 5}})
+        return made
     return {"crs": QgsProcessingParameterCrs, "extent": QgsProcessingParameterExtent}[kind](
         name, label, optional=optional
     )
