@@ -1,18 +1,21 @@
 """Held-out error on the five data sets of Wiedemann et al. (2023), beside that of the authors' code.
 
-    ./run python benchmarks/accuracy.py FOLDER [--models ols ensemble] [--data meuse plants] [--seed 0]
+    ./run python benchmarks/accuracy.py FOLDER [--models ols ensemble] [--data meuse plants] [--seed 0] [--keep DIR]
 
 FOLDER holds a CSV file for each set, with the columns x, y and fold; all but these and the target are covariates.
+Reference and simulated sets, which need no file, follow in a table of their own.
 Exits with 1 if one of the seven is too far above the authors' error, or the ensemble misses its goal.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -27,6 +30,7 @@ from spatialregression.core.evaluation import cross_validate
 from spatialregression.core.fitting import Recipe
 from spatialregression.core.models.table import MODELS, SEVEN
 from spatialregression.core.progress import running
+from spatialregression.core.synthetic import simulate_autocorrelation, simulate_heterogeneity
 from spatialregression.core.validation import Validation
 
 
@@ -44,6 +48,18 @@ DATA = {
     "deforestation": DataSet("deforestation_quantile", (0.8649, 0.8593, 0.8177, 0.6623, 0.6640, 0.7049, 0.6566), 0.625),
     "california_housing": DataSet("median_house_value", (73233, 65469, None, 63270, 49532, 72857, 57035), 40500, 1),
 }
+REFERENCE_FOLDER = Path(__file__).resolve().parents[1] / "tests" / "data" / "reference"
+REFERENCE = {
+    "columbus": ["CRIME", "INC", "HOVAL"],
+    "georgia": ["PctBach", "PctFB", "PctBlack", "PctRural"],
+    "baltimore": ["PRICE", "NROOM", "NBATH", "AGE", "SQFT"],
+}
+SIMULATED = {
+    "simulated_linear": lambda: simulate_heterogeneity(500, "linear", seed=101),
+    "simulated_nonlinear": lambda: simulate_heterogeneity(500, "nonlinear", seed=102),
+    "simulated_polygons": lambda: simulate_autocorrelation(seed=103),
+}
+FURTHER = [*REFERENCE, *SIMULATED]
 
 
 class Run(NamedTuple):
@@ -56,9 +72,22 @@ class Run(NamedTuple):
         return float(np.mean(self.fold_errors.get(model, [np.nan])[:folds]))
 
 
-def validate(path: Path, models: list[str], seed: int) -> Run:
+def read(folder: Path, name: str) -> tuple[pd.DataFrame, str]:
+    """A table and the name of its target. The further sets get five random folds."""
+    if name in DATA:
+        return pd.read_csv(folder / f"{name}.csv", float_precision="round_trip"), DATA[name].target
+    if name in REFERENCE:
+        table = pd.read_csv(REFERENCE_FOLDER / f"{name}.csv")[[*REFERENCE[name], "x", "y"]]
+    else:
+        drawn = SIMULATED[name]()
+        covariates = {f"x{number}": column for number, column in enumerate(drawn.X.T, 1)}
+        table = pd.DataFrame({"target": drawn.y, **covariates, "x": drawn.coords[:, 0], "y": drawn.coords[:, 1]})
+    return table.assign(fold=np.random.RandomState(0).permutation(len(table)) % 5 + 1), table.columns[0]
+
+
+def validate(folder: Path, name: str, models: list[str], seed: int) -> Run:
     """Cross-validate as `compare` does, on one thread."""
-    table, target = pd.read_csv(path, float_precision="round_trip"), DATA[path.stem].target
+    table, target = read(folder, name)
     covariates = [name for name in table if name not in (target, "x", "y", "fold")]
     columns = Columns({name: table[name].to_numpy() for name in table})
     sample = build_sample(columns, table[["x", "y"]].to_numpy(float), target, covariates, fold_field="fold")
@@ -73,10 +102,23 @@ def validate(path: Path, models: list[str], seed: int) -> Run:
     return Run(errors, failed, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
 
 
-def in_new_process(path: Path, models: list[str], seed: int) -> Run:
-    """So that the peak memory is this run's alone."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(validate, path, models, seed).result()
+@dataclass
+class Runner:
+    folder: Path
+    seed: int
+    keep: Path | None
+
+    def __call__(self, name: str, models: list[str]) -> Run:
+        kept = self.keep / f"{name}-{'-'.join(models)}-{self.seed}.json" if self.keep else None
+        if kept and kept.exists():
+            return Run(*json.loads(kept.read_text()))
+        # A new process, so that the peak memory is this run's alone.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            run = pool.submit(validate, self.folder, name, models, self.seed).result()
+        if kept:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.write_text(json.dumps(run))
+        return run
 
 
 def figure(value: float | None) -> str:
@@ -94,12 +136,12 @@ def print_header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def seven_table(folder: Path, names: list[str], models: list[str], seed: int, misses: list[str]) -> dict[str, float]:
+def seven_table(runner: Runner, names: list[str], models: list[str], misses: list[str]) -> dict[str, float]:
     """Returns each set's lowest error."""
     print_header("Data", *models, "CPU s", "Peak GB")
     lowest = {}
     for name in names:
-        data, run = DATA[name], in_new_process(folder / f"{name}.csv", models, seed)
+        data, run = DATA[name], runner(name, models)
         authors = dict(zip(SEVEN, data.authors))
         cost = f"{run.seconds:.1f}", f"{run.gigabytes:.2f}"
         print_row(name, *(figure(run.error(model)) for model in models), *cost)
@@ -117,11 +159,11 @@ def seven_table(folder: Path, names: list[str], models: list[str], seed: int, mi
     return lowest
 
 
-def ensemble_table(folder: Path, names: list[str], lowest: dict[str, float], seed: int, misses: list[str]) -> None:
+def ensemble_table(runner: Runner, names: list[str], lowest: dict[str, float], misses: list[str]) -> None:
     print_header("Data", "ensemble", "Goal", *["Best of the seven", "Ratio"] * bool(lowest), "CPU s", "Peak GB")
     ratios = []
     for name in names:
-        run = in_new_process(folder / f"{name}.csv", ["ensemble"], seed)
+        run = runner(name, ["ensemble"])
         error, goal, beside = run.error("ensemble"), DATA[name].goal, []
         if lowest:
             ratios.append(error / lowest[name])
@@ -130,26 +172,39 @@ def ensemble_table(folder: Path, names: list[str], lowest: dict[str, float], see
         if not error <= goal:
             misses.append(f"{name}: the ensemble misses its goal. {run.failed.get('ensemble', '')}")
     if ratios:
-        print(f"\nGeometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.3f}")
+        print(f"\nGeometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.3f}\n")
+
+
+def further_table(runner: Runner, names: list[str], models: list[str]) -> None:
+    beside = set(models) == {*SEVEN, "ensemble"}
+    print_header("Data", *models, *["Ratio"] * beside)
+    for name in names:
+        run = runner(name, models)
+        ratio = [f"{run.error('ensemble') / np.nanmin([run.error(model) for model in SEVEN]):.3f}"] if beside else []
+        print_row(name, *(figure(run.error(model)) for model in models), *ratio)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--models", nargs="+", choices=[*SEVEN, "ensemble"], default=[*SEVEN, "ensemble"])
-    parser.add_argument("--data", nargs="+", choices=list(DATA), default=list(DATA))
+    parser.add_argument("--data", nargs="+", choices=[*DATA, *FURTHER], default=[*DATA, *FURTHER])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a folder for finished runs, which are then not repeated")
     arguments = parser.parse_args()
-    for name in arguments.data:
+    names, further = ([name for name in arguments.data if name in group] for group in (DATA, FURTHER))
+    for name in names:
         if not (arguments.folder / f"{name}.csv").is_file():
             parser.error(f"{arguments.folder} holds no {name}.csv")
 
+    runner = Runner(arguments.folder, arguments.seed, arguments.keep)
     misses: list[str] = []
     seven = [model for model in SEVEN if model in arguments.models]
-    lowest = seven_table(arguments.folder, arguments.data, seven, arguments.seed, misses) if seven else {}
-    if "ensemble" in arguments.models:
-        lowest = lowest if len(seven) == len(SEVEN) else {}
-        ensemble_table(arguments.folder, arguments.data, lowest, arguments.seed, misses)
+    lowest = seven_table(runner, names, seven, misses) if names and seven else {}
+    if names and "ensemble" in arguments.models:
+        ensemble_table(runner, names, lowest if len(seven) == len(SEVEN) else {}, misses)
+    if further:
+        further_table(runner, further, arguments.models)
     for miss in misses:
         print(miss, file=sys.stderr)
     return int(bool(misses))

@@ -24,6 +24,7 @@ class RandomForest(SpatialModel):
     trees: int = 100
     max_depth: int = 30
     seed: int = 0
+    exact: bool = False
 
     def _features(self, X: Floats, coords: Floats) -> Floats:
         return X
@@ -32,7 +33,7 @@ class RandomForest(SpatialModel):
         require_rows(len(y), FEWEST_ROWS, "A random forest")
         features = self._features(X, coords)
         check_forest(features, self.trees, self.max_depth)
-        self.forest_ = shared(Forest, features, y, self.trees, self.max_depth, self.seed)
+        self.forest_ = shared(Forest, features, y, self.trees, self.max_depth, self.seed, self.exact)
 
     def _predict(self, X: Floats, coords: Floats) -> Floats:
         return self.forest_.predict(self._features(X, coords))

@@ -13,10 +13,10 @@ from ..arrays import Floats, Ints
 from ..errors import InputError
 from ..geometry import EARTH_RADIUS, Neighbours, distances, location_ids, on_sphere
 from ..progress import checkpoint, one_native_thread
-from ..sharing import shared
 from .base import SpatialModel, require_rows
+from .forests import RandomForest
 from .groves import Ground, Grove, neighbour_counts, successive_halving
-from .trees import Forest, check_forest, draw_limit
+from .trees import check_forest, draw_limit
 
 FEWEST_ROWS = 10
 POOLED_SITES = 4
@@ -111,7 +111,7 @@ class GeographicalForest(_LocalForest):
             raise InputError("LOCAL_WEIGHT must lie between 0 and 1; mend it or leave it empty.")
         counts = [self.neighbours] if self.neighbours else neighbour_counts(max(20, len(y) // 64), len(y) // 2, 5)
         groves = [self._grove(ground, min(count, len(y)), exact=self.exact and len(counts) == 1) for count in counts]
-        self.forest_ = shared(Forest, X, y, self.trees, self.max_depth, self.seed)
+        self.forest_ = RandomForest(self.trees, self.max_depth, self.seed).fit(X, y, coords).forest_
 
         def error(prediction: Floats, excess: Floats, rows: Ints) -> float:
             overall = ground.target(self.forest_.out_of_bag()[ground.order[rows]])

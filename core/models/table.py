@@ -85,6 +85,17 @@ _FOREST = (
     Option("trees", "Number of trees", "integer", 100, minimum=1, maximum=10_000),
     Option("max_depth", "Greatest tree depth", "integer", 30, minimum=1, maximum=1000),
 )
+_GLOBAL_FOREST = (
+    *_FOREST,
+    Option(
+        "exact",
+        "Full samples at any size",
+        "boolean",
+        False,
+        "On large layers each tree draws at most 25,000 rows. This lifts the limit: more accurate, but slower, "
+        "and it takes about 1 GB of memory per 100,000 rows.",
+    ),
+)
 _LOCAL_FOREST = (*_FOREST, _neighbours(None, "Samples that each local model learns from. Empty: tuned.", 2))
 _STATED = "Empty: fitted. "
 _KRIGING = (
@@ -174,7 +185,7 @@ _SPECS = (
         40,
         "Finds curved relationships and interactions by itself, and ignores location. Use it with many samples.",
         "A random forest (Breiman 2001) of scikit-learn's trees.",
-        _FOREST,
+        _GLOBAL_FOREST,
         needs_covariates=True,
     ),
     ModelSpec(
@@ -184,7 +195,7 @@ _SPECS = (
         50,
         "A forest that also learns from location. Good between dense samples, poor outside the sampled area.",
         "A random forest (Breiman 2001) with the coordinates as two more covariates.",
-        _FOREST,
+        _GLOBAL_FOREST,
     ),
     ModelSpec(
         "spatialrf",

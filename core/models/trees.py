@@ -116,12 +116,14 @@ def mean_of_others(y: Floats) -> Floats:
 
 
 class Forest:
-    """The mean of trees that each draw a bootstrap sample of all rows. `settings` go to the trees."""
+    """The mean of trees on bootstrap samples, of bounded size unless `exact`. `settings` go to the trees."""
 
-    def __init__(self, X: Floats, y: Floats, trees: int, max_depth: int, seed: int, **settings: Any) -> None:
+    def __init__(
+        self, X: Floats, y: Floats, trees: int, max_depth: int, seed: int, exact: bool = False, **settings: Any
+    ) -> None:
         self.columns, self.target = Scaling(X), TargetScaling(y)
         self.X, self.y = self.columns(X), self.target(y).astype(float)
-        self.draws = min(len(y), draw_limit(X.shape[1]))
+        self.draws = len(y) if exact else min(len(y), draw_limit(X.shape[1]))
         self._out_of_bag: Floats | None = None
         rows = content_order(self.X, self.y)
 

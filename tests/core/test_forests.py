@@ -91,13 +91,16 @@ def test_values_beyond_float32_keep_their_order():
     assert rmse(RandomForest(trees=30).fit(X, y, coords).fitted(), y) < 1.1 * rmse(plain, y)
 
 
-def test_a_bound_on_the_rows_per_tree_is_reported(monkeypatch):
+def test_a_bound_on_the_rows_per_tree_is_reported_and_can_be_lifted(monkeypatch):
     X, y, coords, _ = landscape(300)
     assert "approximation" not in RandomForest(trees=2).fit(X, y, coords).summary([])
     monkeypatch.setattr(trees, "draw_limit", lambda columns: 100)
     forest = RandomForest(trees=5).fit(X, y, coords)
     assert max(len(tree.drawn) for tree in forest.forest_.trees) <= 100
     assert forest.summary([])["approximation"] == "Each tree draws 100 of the 300 rows."
+    exact = RandomForest(trees=5, exact=True).fit(X, y, coords)
+    assert min(len(tree.drawn) for tree in exact.forest_.trees) > 170
+    assert "approximation" not in exact.summary([])
 
 
 def test_models_on_the_same_rows_share_one_forest():
