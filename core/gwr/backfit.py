@@ -42,7 +42,7 @@ class Term:
 
     def variance(self) -> Floats:
         """Of the local coefficient, were this the only term."""
-        return self.smoother.sums(self.column[:, :0], self.column**2)[0] * self.reciprocal[:, 0] ** 2
+        return self.smoother.sums(self.column, squared=self.column**2)[1] * self.reciprocal[:, 0] ** 2
 
 
 def _trust(squares: Floats, total: Floats, weight: Floats) -> Floats:
@@ -141,8 +141,13 @@ def search_bandwidths(weighting: Weighting, design: Floats, response: Floats, cr
                     problem = TermRegression(weighting, column[:, None], partial, np.zeros(1))
                     others = sum(term.hat.sum() for term in terms) - terms[index].hat.sum()
                     problem.other_trace = min(others, rows / 2)
-                    bandwidths[index] = Search(problem, criterion, precise=False).run(limits).bandwidth
-                    terms[index] = Term(column, Smoother(weighting, bandwidths[index], coarseness), count)
+                    search, old = Search(problem, criterion, precise=False), bandwidths[index]
+                    # After two rounds the other terms change too little to move the minimum to another dip.
+                    bandwidths[index] = (
+                        search.run(limits).bandwidth if len(seen) <= 2 else search.descend(old, limits)[1]
+                    )
+                    if bandwidths[index] != old:
+                        terms[index] = Term(column, Smoother(weighting, bandwidths[index], coarseness), count)
                     parts[index] = column * terms[index].slopes(partial[:, None])[:, 0]
             with stage(count / (count + 1), 1):
                 parts = backfit(terms, residual, 1e-3)[0][:, :, 0] * design.T

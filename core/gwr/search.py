@@ -98,7 +98,7 @@ class Search:
         if self.small and self.weighting.adaptive:
             return Choice(tried[scores.argmin()], tried, scores, limits)
         with stage(0.4, 1):
-            score, best = min(self._descend(start, limits) for start in _dips(tried, scores, measured))
+            score, best = min(self.descend(start, limits) for start in _dips(tried, scores, measured))
         if self.small:
             # Interpolation goes astray where the curve jumps, as it does when a term enters a neighbourhood.
             score = self._direct(np.array([best]))[0]
@@ -218,7 +218,7 @@ class Search:
             window = np.geomspace(low, high, 1025)
         return window, self._direct(window) if len(window) <= len(_KNOTS) else self._interpolated(window)
 
-    def _descend(self, start: float, limits: tuple[float, float]) -> tuple[float, float]:
+    def descend(self, start: float, limits: tuple[float, float]) -> tuple[float, float]:
         """The score and bandwidth of the minimum near `start`; the window grows while a lower one may lie beyond."""
         adaptive = self.weighting.adaptive
         width = _WINDOW * (2 if adaptive else 1) * (1 if self.precise else 1.5)

@@ -62,7 +62,12 @@ class Smoother:
 
         def by_grid(batch: Batch, radii: Floats) -> Floats:
             result, inside = grid.read(tables, parts, batch)
-            return result if inside.all() else np.where(inside, result, by_tree(batch, radii))
+            if not batch.own:
+                # The grid was checked at samples, so it is not trusted where the weights add up to less than one.
+                inside &= result[0] >= 1
+            if not inside.all():
+                result[:, ~inside] = by_tree(batch.only(~inside), radii[~inside])
+            return result
 
         return by_grid
 

@@ -138,6 +138,29 @@ def test_tuned_params_threads_and_row_order_change_nothing(kernel, bandwidth_typ
         assert test == pytest.approx(summary["variation_test"][term])
 
 
+@pytest.mark.parametrize("criterion", ["aicc", "cv"])
+def test_the_search_follows_radii_that_leap_between_clusters(criterion):
+    random = np.random.default_rng(3)
+    coords = np.repeat(1000 * random.random((10, 2)), 30, axis=0) + random.normal(0, 5, (300, 2))
+    X = random.normal(size=(300, 2))
+    y = np.sin(coords[:, 0] / 150) * X[:, 0] + random.normal(size=300)
+    scores = {
+        count: plain_scores(X, y, weights(coords, coords, "exponential", "adaptive", count))[criterion]
+        for count in range(15, 70)
+    }
+    assert GWR("exponential", "adaptive", criterion).fit(X, y, coords).bandwidth_ == min(scores, key=scores.get)
+
+
+def test_a_noisy_patch_does_not_pass_for_a_varying_coefficient():
+    rejected = []
+    for seed in range(100):
+        X, _, coords = simulated(200, seed=seed)
+        y = X.sum(axis=1) + np.where((coords < 400).all(axis=1), 5, 1) * np.random.default_rng(seed).normal(size=200)
+        tests = GWR(bandwidth=500, seed=seed).fit(X, y, coords).variation_test(["a", "b"])
+        rejected += [test["p"] <= 0.05 for test in tests.values()]
+    assert 0.02 <= np.mean(rejected) <= 0.09
+
+
 def test_the_variation_test_tells_varying_from_constant():
     X, y, coords = simulated(400)
     tests = GWR().fit(X, y, coords).summary(["varies", "constant"])["variation_test"]

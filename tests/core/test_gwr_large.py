@@ -56,6 +56,16 @@ def test_the_grid_agrees_with_exact_fits_inside_and_outside_it(kernel, clustered
     assert np.max(np.abs(model.coefficients_at(points) - direct @ y) / (2 * np.linalg.norm(direct, axis=2))) < TOLERANCE
 
 
+def test_the_grid_is_not_trusted_in_a_lake():
+    X, y, coords = simulated(ROWS, noise=2)
+    coords[:, 0] += 2500 * (coords[:, 0] > 500)
+    model = GWR("gaussian", bandwidth=250).fit(X, y, coords)
+    assert "on a grid" in model._approximations()[0]
+    points = np.column_stack([np.linspace(0, 3500, 50), np.full(50, 500)])
+    direct = projections(X, weights(points, coords, "gaussian", "fixed", 250))
+    assert np.max(np.abs(model.coefficients_at(points) - direct @ y) / (2 * np.linalg.norm(direct, axis=2))) < TOLERANCE
+
+
 @pytest.mark.parametrize("bandwidth", [300e3, 1500e3])
 def test_a_continent_in_degrees(bandwidth):
     X, y, coords = simulated(ROWS)

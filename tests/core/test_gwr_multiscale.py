@@ -104,12 +104,14 @@ def test_merged_and_recomputed_weights_agree_with_the_exact_fit(monkeypatch):
     monkeypatch.setattr(backfit, "_KEPT_BYTES", 8_000_000)
     merged = MGWR(bandwidths=bandwidths).fit(X, y, coords)
     assert any(term.smoother.coarseness for term in merged.terms_)
+    errors = stacked(merged.local_fields(names), "se", names)
     monkeypatch.undo()
     monkeypatch.setattr(multiscale_gwr, "EXACT_ROWS", len(y))
     exact = MGWR(bandwidths=bandwidths).fit(X, y, coords).local_fields(names)
     assert (
         np.abs(merged.coefficients_at(coords) - stacked(exact, "b", names)) < 0.1 * stacked(exact, "se", names)
     ).all()
+    assert_allclose(errors, stacked(exact, "se", names), rtol=0.03)
 
 
 def test_tuned_params_threads_and_row_order_change_nothing():
