@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .core.errors import InputError
-from .core.packages import PACKAGES
+from .core.packages import PACKAGES, too_old
 from .core.progress import Monitor, running
 from .desktop import installer, site
 from .desktop.profiles import find_profile, register
@@ -36,8 +36,8 @@ def _install_packages(arguments: argparse.Namespace) -> None:
             raise InputError("Nothing was installed; answer y, or add --yes.")
         with running(_Terminal()):
             installer.install(profile, survey, extras)
-    if survey.too_old():
-        raise InputError("\n".join(survey.too_old()))
+    if outdated := too_old(survey.versions):
+        raise InputError("\n".join(outdated))
     print("Installed. Start or restart QGIS." if needed else "Every required package is installed.")
 
 

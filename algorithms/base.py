@@ -15,7 +15,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..core.errors import Cancelled, InputError
 from ..core.options import Option
-from ..core.packages import missing_package_message
+from ..core.packages import imported_versions, missing_package_message, too_old
 from . import compat
 from .parameters import Output, Parameter, definition, tr
 
@@ -119,6 +119,10 @@ class Algorithm(QgsProcessingAlgorithm):
             message = str(error)
         except ImportError as error:
             message = missing_package_message(error)
+        except (AttributeError, TypeError):
+            # This is how a package that is too old fails, if it can be imported at all.
+            if not (message := " ".join(too_old(imported_versions()))):
+                raise
         except Cancelled:
             message = tr("Cancelled; nothing was written.")
         except MemoryError:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import sys
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -39,3 +42,22 @@ def missing_package_message(error: ImportError) -> str:
     else:
         cause = f"A Python package is too old or damaged ({' '.join(str(error).split())})"
     return f"{cause}; in QGIS choose Plugins > Spatial Regression > Install required packages."
+
+
+def release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def too_old(versions: Mapping[str, str]) -> list[str]:
+    """A sentence for each package that is too old. The installer leaves those alone, because they are QGIS's."""
+    return [
+        f"QGIS's own {package.name} {versions[package.name]} is older than the {package.oldest} needed; update it "
+        "with the tool that installed QGIS."
+        for package in PACKAGES
+        if release(versions.get(package.name, package.oldest)) < release(package.oldest)
+    ]
+
+
+def imported_versions() -> dict[str, str]:
+    found = {package.name: getattr(sys.modules.get(package.module), "__dict__", {}) for package in PACKAGES}
+    return {name: names["__version__"] for name, names in found.items() if "__version__" in names}

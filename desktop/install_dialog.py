@@ -20,6 +20,7 @@ from qgis.PyQt.QtWidgets import (
 
 from ..algorithms.parameters import tr
 from ..core.errors import Cancelled, InputError
+from ..core.packages import too_old
 from ..core.progress import Monitor, running
 from . import installer, site
 
@@ -98,7 +99,7 @@ class InstallDialog(QDialog):
     def _describe(self) -> None:
         lacking, absent = self._survey.lacking(self._chosen_extras()), site.absent()
         missing = ", ".join(package.name for package in lacking if package in absent)
-        paragraphs = self._survey.too_old()
+        paragraphs = too_old(self._survey.versions)
         if missing:
             paragraphs += [
                 tr("Spatial Regression needs these Python packages: {names}.").format(names=missing),

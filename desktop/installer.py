@@ -18,7 +18,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.packages import PACKAGES, Package
+from ..core.packages import PACKAGES, Package, release
 from ..core.progress import stage
 from . import interpreter, site
 
@@ -66,15 +66,6 @@ class Survey:
         wanted = [package for package in PACKAGES if not package.extra or package.extra in extras]
         return [package for package in wanted if package.name not in self.versions]
 
-    def too_old(self) -> list[str]:
-        """A sentence for each package that is too old, and that we leave alone because it is QGIS's."""
-        return [
-            f"QGIS's own {package.name} {self.versions[package.name]} is older than the {package.oldest} needed; "
-            "update it with the tool that installed QGIS."
-            for package in PACKAGES
-            if _release(self.versions.get(package.name, package.oldest)) < _release(package.oldest)
-        ]
-
 
 def installed_extras() -> set[str]:
     return {package.extra for package in PACKAGES if package.extra and package not in site.absent()}
@@ -82,7 +73,7 @@ def installed_extras() -> set[str]:
 
 def install(profile: Path, survey: Survey, extras: Collection[str] = ()) -> bool:
     """Install what QGIS lacks, in place of any earlier installation. Returns whether QGIS must be restarted."""
-    if _release(survey.versions.get("pip", "0")) < _release(_OLDEST_PIP):
+    if release(survey.versions.get("pip", "0")) < release(_OLDEST_PIP):
         raise InputError(
             f"QGIS's Python needs pip {_OLDEST_PIP} or newer; add it with the tool that installed QGIS (the package "
             "python3-pip on Debian, Ubuntu and OSGeo4W)."
@@ -137,7 +128,3 @@ def _check(python: str, packages: list[Package], target: Path) -> None:
 
 def _normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:3]))

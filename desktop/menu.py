@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProcessingModelAlgorithm, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProject, QgsRasterLayer, QgsVectorLayer
 from qgis.PyQt.QtGui import QColor, QIcon
 from qgis.PyQt.QtWidgets import QPushButton
 
@@ -93,6 +93,8 @@ class Menu:
             # Without a source path, Save asks where to put the user's copy.
             model = QgsProcessingModelAlgorithm()
             model.fromFile(str(path))
+            # QGIS 3.22 crashes on running a model that has no provider.
+            model.setProvider(QgsApplication.processingRegistry().providerById("model"))
             ModelerDialog.create(model).show()
 
     def _has_processing(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from spatialregression.core.errors import Cancelled, InputError
-from spatialregression.core.packages import Package
+from spatialregression.core.packages import Package, too_old
 from spatialregression.core.progress import Monitor, running
 from spatialregression.desktop import installer, interpreter, site
 
@@ -92,6 +92,6 @@ def test_python_is_found_from_inside_qgis(monkeypatch):
 
 def test_missing_pip_and_old_packages_are_named(profile):
     survey = installer.Survey({"numpy": "1.21.5", "scipy": "1.10.0rc1", "pandas": "2.2.0"})
-    assert [sentence.split()[2] for sentence in survey.too_old()] == ["numpy"]
+    assert [sentence.split()[2] for sentence in too_old(survey.versions)] == ["numpy"]
     with pytest.raises(InputError, match="needs pip"):
         installer.install(profile, survey)

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import processing
@@ -15,9 +15,16 @@ import pyplugin_installer
 from processing.core.ProcessingResults import resultsList
 from processing.tools.dataobjects import createContext
 from qgis import utils
-from qgis.core import Qgis, QgsApplication, QgsProcessingException, QgsProject
+from qgis.core import Qgis, QgsApplication, QgsProcessingAlgorithm, QgsProcessingException, QgsProject
 from qgis.PyQt.QtCore import QEvent, QEventLoop, QTimer
-from qgis.PyQt.QtWidgets import QApplication, QGroupBox, QMenu, QPushButton, QTextEdit
+from qgis.PyQt.QtWidgets import (
+    QApplication,
+    QCheckBox,
+    QGroupBox,
+    QMenu,
+    QPushButton,
+    QTextEdit,
+)
 
 NAME = "spatialregression"
 FOLDER = Path(os.environ["CHECK_FOLDER"])
@@ -102,9 +109,12 @@ def press_run(dialog, name):
     """The layers that the run adds to the project."""
     before, finished = set(project.mapLayers()), []
     dialog.algorithmFinished.connect(lambda succeeded, _: finished.append(succeeded))
-    with responsive(name):
+    # QGIS 3.22 runs every model of the graphical modeler in the window's own thread.
+    blocks = name.startswith("model-") and dialog.algorithm().flags() & QgsProcessingAlgorithm.FlagNoThreading
+    assert not blocks or Qgis.versionInt() < 34400
+    with nullcontext() if blocks else responsive(name):
         dialog.runButton().click()
-        assert not finished, "It ran in the window's own thread."
+        assert blocks or not finished, "It ran in the window's own thread."
         wait_until(lambda: finished)
     picture(dialog, f"log-{name}")
     log = dialog.findChild(QTextEdit, "txtLog").toPlainText()
@@ -183,7 +193,10 @@ def run_from_dialogs():
     assert offered[0]["TARGET"] == "zinc" and offered[0]["CATEGORICAL"] == ["ffreq", "soil"], offered
     dialog = open_dialog("compare", {**offered[0], "MODEL": model})
     picture(dialog, "compare-filled-in")
-    show_styled(press_run(dialog, "compare"), 1, "compare")
+    next(box for box in dialog.findChildren(QCheckBox) if box.text() == "gls").click()
+    (compared,) = press_run(dialog, "compare")
+    assert {"cv_ols", "cv_kriging", "cv_gls"} <= set(compared.fields().names()), compared.fields().names()
+    show_styled([compared], 1, "compare")
     rasters = [layer(name).id() for name in ("dist", "ffreq", "soil")]
     show_styled(press_run(open_dialog("predictraster", {"MODEL": model, "RASTERS": rasters}), "predict"), 1, "predict")
     show_styled(press_run(open_dialog("gwr", zinc()), "gwr"), 1, "gwr")
