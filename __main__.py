@@ -50,8 +50,11 @@ def _confirmed() -> bool:
 
 def _sample(arguments: argparse.Namespace) -> None:
     _require("osgeo", "Writing the sample needs GDAL, which QGIS's Python has")
+    from osgeo import gdal
+
     from .desktop.sample_data import write_sample
 
+    gdal.UseExceptions()
     files = write_sample(arguments.folder)
     print(files.points, files.grid, *files.rasters, sep="\n")
 

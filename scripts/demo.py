@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from osgeo import gdal
+
 from spatialregression.core.models.table import SEVEN
 from spatialregression.desktop.sample_data import FIRST_RUN, write_sample
 
@@ -23,6 +25,7 @@ def qgis_process(algorithm: str, **inputs: Any) -> dict[str, Any]:
 
 
 def main() -> None:
+    gdal.UseExceptions()
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "demo").resolve()
     sample = write_sample(folder)
     print("Comparing the models on 155 soil samples from the Meuse flood plain ...", flush=True)

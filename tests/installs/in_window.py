@@ -20,6 +20,7 @@ from qgis.PyQt.QtCore import QEvent, QEventLoop, QTimer
 from qgis.PyQt.QtWidgets import (
     QApplication,
     QCheckBox,
+    QDockWidget,
     QGroupBox,
     QMenu,
     QPushButton,
@@ -131,6 +132,8 @@ def show_styled(layers, count, name):
         node.setItemVisibilityChecked(node.layer() in layers)
         node.setExpanded(node.layer() in layers)
     utils.iface.messageBar().clearWidgets()
+    for dock in window.findChildren(QDockWidget):
+        dock.setVisible(dock.objectName() == "Layers")
     picture(window, f"map-{name}")
     for added in layers:
         project.removeMapLayer(added)
@@ -192,7 +195,6 @@ def run_from_dialogs():
     choose("Compare models…")
     assert offered[0]["TARGET"] == "zinc" and offered[0]["CATEGORICAL"] == ["ffreq", "soil"], offered
     dialog = open_dialog("compare", {**offered[0], "MODEL": model})
-    picture(dialog, "compare-filled-in")
     next(box for box in dialog.findChildren(QCheckBox) if box.text() == "gls").click()
     (compared,) = press_run(dialog, "compare")
     assert {"cv_ols", "cv_kriging", "cv_gls"} <= set(compared.fields().names()), compared.fields().names()
@@ -205,6 +207,8 @@ def run_from_dialogs():
 
 def read_and_close(dialog, offered):
     try:
+        dialog.resize(960, 860)
+        picture(dialog, "compare-on-the-sample")
         offered.append(dialog.createProcessingParameters())
     finally:
         dialog.close()
