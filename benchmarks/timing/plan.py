@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from . import capacity, growth, races
-from .races import OTHER_KERNELS, USUAL_KERNELS
+from .races import GWR_PEERS, OTHER_KERNELS, USUAL_KERNELS
 
 CASES = (
     capacity.PLUGIN_LOAD,
@@ -24,10 +22,11 @@ CASES = (
     *races.libraries(),
     *growth.cases(),
     *races.gwr(20_000, USUAL_KERNELS),
+    races.mgwr(5000),
     *races.gwr(4000, OTHER_KERNELS),
     *races.gwr(1000, USUAL_KERNELS, covariates=growth.MANY),
-    races.mgwr(2000),
     races.gwr_million(clustered=True),
+    # Against the faster peer alone, since each takes minutes.
+    *races.gwr(20_000, OTHER_KERNELS, peers=GWR_PEERS[:1]),
     capacity.LARGE_COMPARISON,
-    *(replace(case, by_default=False) for case in (races.mgwr(5000), *races.gwr(20_000, OTHER_KERNELS))),
 )

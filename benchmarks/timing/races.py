@@ -86,10 +86,16 @@ def _layout(data: Data) -> str:
 
 USUAL_KERNELS = (("fixed", "exponential"), ("adaptive", "bisquare"))
 OTHER_KERNELS = (("fixed", "gaussian"), ("fixed", "bisquare"), ("adaptive", "exponential"), ("adaptive", "gaussian"))
+GWR_PEERS = Peer("pygwmodel", "peers.gwr_pygwmodel", 20), Peer("mgwr", "peers.gwr_mgwr", 20)
 
 
-def gwr(rows: int, kernels: Sequence[tuple[str, str]], covariates: int = 4, patience: float = 0) -> list[Case]:
-    peers = Peer("pygwmodel", "peers.gwr_pygwmodel", 20), Peer("mgwr", "peers.gwr_mgwr", 20)
+def gwr(
+    rows: int,
+    kernels: Sequence[tuple[str, str]],
+    covariates: int = 4,
+    patience: float = 0,
+    peers: tuple[Peer, ...] = GWR_PEERS,
+) -> list[Case]:
     cases = []
     for kind, kernel in kernels:
         data = Data(rows, covariates, clustered=kernel == "gaussian")
@@ -126,7 +132,7 @@ def local_moran(rows: int) -> list[Case]:
     cases = []
     for name, height in (("noise", 0), ("patterned", 2)):
         data = Data(rows, 0, pattern=height)
-        race = Race(f"Local Moran, {{rows}}, {name}", "ours.moran", data, peers, checks.same_local_moran, patience=45)
+        race = Race(f"Local Moran, {{rows}}, {name}", "ours.moran", data, peers, checks.same_local_moran)
         cases.append(Case(f"moran-{rows}-{name}", "peers", race))
     return cases
 
@@ -139,8 +145,8 @@ def local_kriging() -> Case:
 
 def layer_copy() -> Case:
     peers = (Peer("native:savefeatures", "in_qgis.save_features", 1 / 3),)
-    title = "Read, fit `ols` and write, {rows} points"
-    race = Race(title, "in_qgis.read_and_write", Data(300_000), peers, checks.equal(0), needs_layer=True)
+    title = "Read and write a layer, {rows} points"
+    race = Race(title, "layers.read_and_write", Data(300_000), peers, checks.equal(0), needs_layer=True)
     return Case("layer", "peers", race)
 
 

@@ -18,10 +18,10 @@ from .files import LAYER
 
 
 @cache
-def _application() -> Any:
-    application = QgsApplication([], False)
-    application.initQgis()
-    return application
+def application() -> Any:
+    started = QgsApplication([], False)
+    started.initQgis()
+    return started
 
 
 @cache
@@ -32,14 +32,13 @@ def _plugin() -> Any:
 
 
 def load_plugin(timer: Timer, data: Data) -> Answer:
-    _application()
+    application()
     return {"algorithms": len(timer(_plugin, repeat=False).provider.algorithms())}
 
 
-def _copy(timer: Timer, id: str, **inputs: Any) -> Answer:
+def copy_layer(timer: Timer, algorithm: Any) -> Answer:
     output = Path("output.gpkg").resolve()
-    inputs |= {"INPUT": str(Path(LAYER).resolve()), "OUTPUT": str(output)}
-    algorithm = _application().processingRegistry().createAlgorithmById(id)
+    inputs = {"INPUT": str(Path(LAYER).resolve()), "OUTPUT": str(output)}
 
     def work() -> None:
         output.unlink(missing_ok=True)
@@ -49,16 +48,7 @@ def _copy(timer: Timer, id: str, **inputs: Any) -> Answer:
     return field_mean(str(output), "target")
 
 
-def read_and_write(timer: Timer, data: Data) -> Answer:
-    """Reading and writing cannot be run alone, so they come with the cheapest model."""
-    _application()
-    _plugin()
-    for module in ("algorithms.modelling", "core.models.linear"):
-        import_module(f"spatialregression.{module}")
-    fit = {"TARGET": "target", "COVARIATES": data.names, "VALIDATION": "none", "THREADS": timer.threads}
-    return _copy(timer, "spatialregression:ols", **fit)
-
-
 def save_features(timer: Timer, data: Data) -> Answer:
-    _application().processingRegistry().addProvider(QgsNativeAlgorithms())
-    return _copy(timer, "native:savefeatures")
+    registry = application().processingRegistry()
+    registry.addProvider(QgsNativeAlgorithms())
+    return copy_layer(timer, registry.createAlgorithmById("native:savefeatures"))

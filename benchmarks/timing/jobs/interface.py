@@ -44,7 +44,7 @@ def import_models(ids: Iterable[str]) -> None:
     """Imports are no part of the work, for us or for a peer."""
     for id in ids:
         MODELS[id].build()
-    for module in ("scipy.optimize", "scipy.fft"):
+    for module in ("scipy.optimize", "scipy.fft", "scipy.stats"):
         import_module(module)
 
 
