@@ -18,6 +18,7 @@ from .linear import OLS
 
 _ALL_SAMPLES_UP_TO = 500
 _SCORED_SITES = 2000
+_HINT_Z = 1.5
 # A Gaussian variogram with next to no nugget gives wild predictions unless the data is as smooth as it says.
 _GAUSSIAN_JITTERS = (1e-1, 1e-2, 1e-4, 1e-6)
 
@@ -93,9 +94,9 @@ class RegressionKriging(SpatialModel):
         self.variogram_, self.jitter_ = variograms[0], 0.0
         self.kriging_: Kriging | None = None
         usable = [found for found in variograms if found.structured]
-        # Few samples cannot prove faint structure. Where the target has it, some is likely to be left in the
-        # residuals, so it is enough there that kriging predicts them better than their mean does.
-        on_trial = not usable and self.partial_sill is None and self.range is None and self._target_is_structured()
+        # Few samples cannot prove structure. Where it is likely, it is enough that kriging predicts the residuals
+        # better than their mean does.
+        on_trial = not usable and self.partial_sill is None and self.range is None and self._structure_is_likely()
         if on_trial:
             usable = [found for found in self._variograms(assume_structure=True) if found.structured]
         candidates = [(found, jitter) for found in usable for jitter in self._jitters(found)]
@@ -114,7 +115,10 @@ class RegressionKriging(SpatialModel):
             interpolates = isinstance(self.trend_, OLS)
             self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_, interpolates=interpolates)
 
-    def _target_is_structured(self) -> bool:
+    def _structure_is_likely(self) -> bool:
+        """The residuals hint at it, or the target has it and so may have left some in them."""
+        if self._sample_variogram().evidence > _HINT_Z:
+            return True
         return self.X_.shape[1] > 0 and sample_variogram(self.y_, self.coords_).structured
 
     def _predict(self, X: Floats, coords: Floats) -> Floats:

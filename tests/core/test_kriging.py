@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from spatialregression.core.errors import InputError
-from spatialregression.core.geometry import geocentric
+from spatialregression.core.geometry import distances, geocentric
 from spatialregression.core.kriging import Kriging, Sites
 from spatialregression.core.models.kriging import RegressionKriging
 from spatialregression.core.progress import running
@@ -73,6 +73,17 @@ def test_without_structure_the_trend_stands_alone(trend):
     np.testing.assert_array_equal(model.predict(X, coords + 5), model.trend_.predict(X, coords))
     assert "no spatial structure" in model.warnings("ab")[0]
     assert not model.summary("ab")["variogram"]["structured"]
+
+
+@pytest.mark.parametrize(("reach", "least", "most"), [(0.1, 15, 40), (1e-9, 0, 5)])
+def test_thirty_samples_are_kriged_if_they_have_structure_and_rarely_if_not(reach, least, most):
+    random, kriged = np.random.default_rng(1), 0
+    for _ in range(40):
+        coords = random.random((30, 2))
+        covariance = np.exp(-distances(coords, coords) / reach) + 0.1 * np.eye(30)
+        y = np.linalg.cholesky(covariance) @ random.normal(size=30)
+        kriged += RegressionKriging().fit(np.empty((30, 0)), y, coords).kriging_ is not None
+    assert least <= kriged <= most
 
 
 @pytest.mark.parametrize("neighbours", [0, 20])
