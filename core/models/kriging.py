@@ -18,7 +18,8 @@ from .linear import OLS
 
 _ALL_SAMPLES_UP_TO = 500
 _SCORED_SITES = 2000
-_HINT_Z = 1.5
+# With more rows than this the strict test misses little, and a hint is more often noise.
+_HINT_Z, _HINT_ROWS = 1.5, 75
 # A Gaussian variogram with next to no nugget gives wild predictions unless the data is as smooth as it says.
 _GAUSSIAN_JITTERS = (1e-1, 1e-2, 1e-4, 1e-6)
 
@@ -116,8 +117,8 @@ class RegressionKriging(SpatialModel):
             self.kriging_ = Kriging(sites, self.variogram_, self.neighbours_, self.jitter_, interpolates=interpolates)
 
     def _structure_is_likely(self) -> bool:
-        """The residuals hint at it, or the target has it and so may have left some in them."""
-        if self._sample_variogram().evidence > _HINT_Z:
+        """A few residuals hint at it, or the target has it and so may have left some in them."""
+        if len(self.y_) <= _HINT_ROWS and self._sample_variogram().evidence > _HINT_Z:
             return True
         return self.X_.shape[1] > 0 and sample_variogram(self.y_, self.coords_).structured
 
