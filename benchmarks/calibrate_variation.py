@@ -48,10 +48,8 @@ class Scenario:
         wave = np.sin(2 * np.pi * coords[:, 0]) + np.cos(2 * np.pi * coords[:, 1])
         y = self._target(random, 1 + (1 + self.variation * wave) * X[:, 0] - X[:, 1], coords)
         # The test does not depend on the bandwidth, so none is searched for.
-        if self.family == "gaussian":
-            model = GWR(bandwidth=1.0, seed=seed).fit(X, y, coords)
-        else:
-            model = GeneralisedGWR(family=self.family, bandwidth=1.0, seed=seed).fit(X, y, coords)
+        model = GWR() if self.family == "gaussian" else GeneralisedGWR(family=self.family)
+        model.set_params(bandwidth=1.0, seed=seed).fit(X, y, coords)
         return np.array([test["p"] for test in model.variation_test(["a", "b"]).values()])
 
     def _target(self, random: np.random.Generator, signal: Floats, coords: Floats) -> Floats:

@@ -44,4 +44,6 @@ def sandwich(inverse: Floats, packed: Floats, transform: Floats) -> Floats:
     """The diagonal of T A⁻¹ B A⁻¹ T' by term and point, for packed B."""
     left = transform @ inverse
     middle = np.ascontiguousarray(unpack(packed, inverse.shape[1]).transpose(2, 0, 1))
-    return np.maximum(np.einsum("tij,tij->it", left @ middle, left), 0)
+    # Around a remote sample rounding can swallow the whole variance, so the most that it can hide is the floor.
+    rounding = 1e-15 * np.einsum("tij,tj->it", np.abs(left), np.sqrt(np.abs(np.einsum("tii->ti", middle)))) ** 2
+    return np.maximum(np.einsum("tij,tij->it", left @ middle, left), rounding)

@@ -89,8 +89,13 @@ class LocalRegression:
         """Rows of fitted values, hat values and leave-one-out predictions at samples."""
         x = self.design[batch.rows].T
         change, hat = self._evaluate(Cholesky(sums, self.terms), sums, x)
-        held_out = self.predict(sums - self.values[batch.rows].T, x)
-        return np.array([self.overall @ x + change, np.minimum(hat, 1), held_out])
+        overall = self.overall @ x
+        # Without the sample its leverage is hat / (1 - hat). Only where that is high is a new fit needed.
+        shaky = hat > MOST_LEVERAGE / (1 + MOST_LEVERAGE)
+        held_out = overall + (change - hat * self.residual[batch.rows]) / np.where(shaky, 1, 1 - hat)
+        if shaky.any():
+            held_out[shaky] = self.predict(sums[:, shaky] - self.values[batch.rows[shaky]].T, x[:, shaky])
+        return np.array([overall + change, np.minimum(hat, 1), held_out])
 
     def predict(self, sums: Floats, x: Floats) -> Floats:
         """The local regression's prediction, giving way to a shrunken one as its leverage grows."""
@@ -163,7 +168,7 @@ def checked_fit(regression: LocalRegression, bandwidth: float, gridded: bool = T
     noise = np.sqrt(np.mean((regression.residual[batch.rows] - _explained(regression, sums, batch)) ** 2))
     errors = np.sqrt(variances) * max(noise, np.sqrt(regression.least_rss))
 
-    candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (1.0, 0.7, 0.5, 0.25)]
+    candidates = [Smoother(weighting, bandwidth, coarseness) for coarseness in (1.0, 0.7, 0.5, 0.25, 0.1)]
     if gridded and not weighting.adaptive:
         grids = [Grid(weighting.tree, weighting.kernel, bandwidth, steps) for steps in (12, 24, 48)]
         columns = regression.values.shape[1]

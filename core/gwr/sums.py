@@ -183,7 +183,7 @@ class KernelSums:
         precision: Precision = Precision.DOUBLE,
         squared: KernelSums | None = None,
     ) -> Floats:
-        """Sums by column, radius and point. The columns of `squared` follow, summed with squared weights."""
+        """Sums by column, radius and point. For one radius, those of `squared` follow, under squared weights."""
         sum_type = precision.value[1]
         result = np.zeros((len(radii), len(batch.points), self.columns + (squared.columns if squared else 0)), sum_type)
         for tile, places, series in weight_blocks(self.tree, self.kernel, batch, radii, coarseness, precision):
@@ -192,7 +192,7 @@ class KernelSums:
                 weights = weights.astype(sum_type, copy=False)
                 total[:, : self.columns] += weights @ values
                 if squared:
-                    total[:, self.columns :] += (weights * weights) @ squared.at(places)
+                    total[:, self.columns :] += np.square(weights, out=weights) @ squared.at(places)
         return np.ascontiguousarray(result.transpose(2, 0, 1))
 
     def at(self, places: Ints | slice) -> Floats:

@@ -61,7 +61,7 @@ class MGWR(LocalModel):
             raise InputError(
                 f"bandwidths needs {self.design_.all_terms} numbers, one for the intercept and one for each covariate."
             )
-        return [self._valid_bandwidth(self.bandwidths[term], 1) for term in self.design_.places]
+        return [self._valid_bandwidth(self.bandwidths[term], 1) for term in self.design_.places.tolist()]
 
     def _term(self, index: int, bandwidth: float) -> Term:
         column, smoother = self.whole_.design[:, index], Smoother(self.weighting_, bandwidth)

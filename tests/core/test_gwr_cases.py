@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from gwr_support import every_weighting, plain_scores, simulated, weights
+from gwr_support import every_weighting, plain_scores, projections, simulated, stacked, weights
 from numpy.testing import assert_allclose
 
 from spatialregression.core.errors import InputError
@@ -107,6 +107,19 @@ def test_a_remote_sample_does_not_move_the_bandwidth():
     plain = plain_scores(X, y, weights(coords, coords, "gaussian", "fixed", numbers["bandwidth"]))["aicc"]
     assert numbers["aicc"] == pytest.approx(plain) == pytest.approx(139.544554)
     assert GWR("gaussian").fit(X[:-1], y[:-1], coords[:-1]).numbers()["aicc"] <= 136.650219
+
+
+def test_rounding_never_makes_a_remote_sample_look_precise():
+    X, y, coords = case("base")
+    for distance in np.arange(900, 1400, 25):
+        coords[-1] = 1000 + distance, 500
+        model = GWR(bandwidth=50).fit(X, y, coords)
+        errors = stacked(model.local_fields(["a", "b"]), "se", ["a", "b"])[-1]
+        direct = projections(X, weights(coords[-1:], coords, "exponential", "fixed", 50))[0]
+        noise = np.sqrt(
+            np.sum((y - model.fitted()) ** 2) / (len(y) - model.local_fields(["a", "b"])["influence"].sum())
+        )
+        assert np.isnan(errors).any() or (errors > 0.7 * noise * np.linalg.norm(direct, axis=1)).all()
 
 
 @pytest.mark.parametrize("estimator", [GWR, MGWR])
