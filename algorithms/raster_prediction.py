@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from osgeo import gdal, ogr
-from qgis.core import QgsCoordinateTransform, QgsFeatureRequest
+from qgis.core import QgsCoordinateTransform, QgsFeatureRequest, QgsGeometry, QgsRectangle
 
 from ..core.arrays import Bools, Floats
 from ..core.columns import Columns, listed, shown
@@ -31,8 +31,16 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
     bands = _covariate_bands(run, predictor.inputs)
     layers = [band.layer for band in (bands or raster_bands(run)).values()]
     crs, like = _reference(run, layers, frame)
-    mask = _Mask(run, crs) if run["mask"] else None
-    grid = _grid(run, layers, crs, like, mask, frame.positions(predictor.fit.sample.coords))
+    window = _window(run, crs, like)
+    mask = _Mask(run, crs, window) if run["mask"] else None
+    grid = _grid(
+        run,
+        [_extent(run, layer, crs, window) for layer in layers],
+        like,
+        window,
+        mask,
+        frame.positions(predictor.fit.sample.coords),
+    )
     info(f"Predicting {grid.columns:,} by {grid.rows:,} cells of size {grid.cell_width:g} {crs.authid()}".strip() + ".")
     counts = np.zeros(3, dtype=int)
 
@@ -61,8 +69,9 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
 
 def _covariate_bands(run: Run, names: Sequence[str]) -> dict[str, Band]:
     rasters, bands = raster_bands(run), {}
-    for name, source in mapped_names(run, names).items():
-        band = find_band(source, rasters)
+    sources = mapped_names(run, names)
+    for name, source in sources.items():
+        band = find_band(source, rasters, sources.values())
         if band is None:
             given = f" ({listed(list(rasters))})" if rasters else ""
             raise InputError(
@@ -84,14 +93,20 @@ def _reference(run: Run, layers: Sequence[Any], frame: Frame) -> tuple[Any, Rast
     return finest.crs() if finest.crs().isValid() else frame.crs, grid
 
 
+def _window(run: Run, crs: Any, like: RasterGrid | None) -> Any:
+    """The area that the map lies in, if that is known yet. It settles whether longitudes run from -180 or from 0."""
+    if run.is_given("extent"):
+        return run.algorithm.parameterAsExtent(*run.arguments("extent"), crs)
+    return like and QgsRectangle(*like.extent)
+
+
 def _grid(
-    run: Run, layers: Sequence[Any], crs: Any, like: RasterGrid | None, mask: _Mask | None, samples: Floats
+    run: Run, extents: Sequence[Any], like: RasterGrid | None, window: Any, mask: _Mask | None, samples: Floats
 ) -> RasterGrid:
     if run.is_given("extent"):
-        box = run.algorithm.parameterAsExtent(*run.arguments("extent"), crs)
-        edges = np.array([_edges(box)])
+        edges = np.array([_edges(window)])
     else:
-        edges = np.array([_edges(_extent(run, layer, crs)) for layer in layers] + ([mask.edges] if mask else []))
+        edges = np.array([*map(_edges, extents), *([mask.edges] if mask else [])])
     if not len(edges):
         return RasterGrid.around(samples, run["cell_size"])
     (west, south), (east, north) = edges[:, :2].max(axis=0), edges[:, 2:].min(axis=0)
@@ -100,8 +115,11 @@ def _grid(
     return RasterGrid.covering((west, south, east, north), run["cell_size"], like)
 
 
-def _extent(run: Run, layer: Any, crs: Any) -> Any:
-    return QgsCoordinateTransform(layer.crs(), crs, run.transform_context).transformBoundingBox(layer.extent())
+def _extent(run: Run, layer: Any, crs: Any, window: Any = None) -> Any:
+    box = QgsCoordinateTransform(layer.crs(), crs, run.transform_context).transformBoundingBox(layer.extent())
+    if window is None or not crs.isGeographic():
+        return box
+    return shapes.wrapped_into(QgsGeometry.fromRect(box), window).boundingBox().intersect(window)
 
 
 def _edges(box: Any) -> tuple[float, float, float, float]:
@@ -111,19 +129,23 @@ def _edges(box: Any) -> tuple[float, float, float, float]:
 class _Mask:
     """The polygons outside which nothing is predicted."""
 
-    def __init__(self, run: Run, crs: Any) -> None:
+    def __init__(self, run: Run, crs: Any, window: Any) -> None:
         source = run["mask"]
         features = source.getFeatures(QgsFeatureRequest(), compat.ACCEPT_INVALID_GEOMETRY)
         with gdal_errors("MASK"):
             self._store = gdal.GetDriverByName(compat.GDAL_MEMORY_VECTORS).Create("", 0, 0, 0, gdal.GDT_Unknown)
             self._layer = self._store.CreateLayer("mask")
         for geometry in shapes.reprojected(features, source.sourceCrs(), crs, run.transform_context):
+            if window is not None and crs.isGeographic():
+                geometry = shapes.wrapped_into(geometry, window)
             if not geometry.isEmpty() and geometry.type() == compat.POLYGON_GEOMETRY:
                 feature = ogr.Feature(self._layer.GetLayerDefn())
                 feature.SetGeometry(ogr.CreateGeometryFromWkb(shapes.outline(geometry)))
                 self._layer.CreateFeature(feature)
         if not self._layer.GetFeatureCount():
-            raise InputError(f"The mask {shown(source.sourceName())} has no polygons; choose a polygon layer.")
+            raise InputError(
+                f"The mask {shown(source.sourceName())} has no polygons in the map's area; choose another."
+            )
         west, east, south, north = self._layer.GetExtent()
         self.edges = west, south, east, north
 

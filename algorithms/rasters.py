@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from osgeo import gdal
 from qgis.analysis import QgsZonalStatistics
-from qgis.core import QgsFeature, QgsFields, QgsMemoryProviderUtils, QgsRasterLayer, QgsRasterRange
+from qgis.core import (
+    QgsFeature,
+    QgsFields,
+    QgsMemoryProviderUtils,
+    QgsProcessingUtils,
+    QgsRasterLayer,
+    QgsRasterRange,
+    QgsWkbTypes,
+)
 
 from ..core.arrays import Floats
 from ..core.columns import fold_name, no_data_codes, shown
@@ -39,11 +47,15 @@ class Band:
     def description(self) -> str:
         return self._band.GetDescription()
 
-    @property
+    @cached_property
     def name(self) -> str:
+        # Given NETCDF:"file":variable, QGIS cuts the name off inside the quotes.
+        name = self.layer.source().rpartition(":")[2] if ':"' in self.layer.name() else self.layer.name()
         if self.dataset.RasterCount == 1:
-            return self.layer.name()
-        return f"{self.layer.name()}_{self.description or self.number}"
+            return name
+        descriptions = [self.dataset.GetRasterBand(at + 1).GetDescription() for at in range(self.dataset.RasterCount)]
+        is_telling = self.description and descriptions.count(self.description) == 1
+        return f"{name}_{self.description if is_telling else self.number}"
 
     @property
     def _band(self) -> Any:
@@ -96,7 +108,7 @@ class Band:
         return np.where(valid > 0, values, np.nan)
 
     def _zonal(self, table: Table, as_classes: bool) -> Floats:
-        raster = self.layer.clone()
+        raster = self._with_mask_as_no_data()
         statistic = QgsZonalStatistics.Majority if as_classes else QgsZonalStatistics.Mean
         values, lowest, highest = self._statistics(table, raster, statistic)
         extremes = np.concatenate([lowest, highest])
@@ -109,13 +121,26 @@ class Band:
             values = self._statistics(table, raster, statistic)[0]
         return values
 
+    def _with_mask_as_no_data(self) -> QgsRasterLayer:
+        """A copy of the layer for QGIS's zonal statistics, which know NoData but not a mask band."""
+        copy = self.layer.clone()
+        if self._band.GetMaskFlags() & gdal.GMF_PER_DATASET:
+            path = QgsProcessingUtils.generateTempFilename("masked.vrt")
+            with gdal_errors(self.layer.name()):
+                gdal.Warp(path, self.dataset, format="VRT", outputType=gdal.GDT_Float64, dstNodata="nan")
+            copy = QgsRasterLayer(path)
+            copy.setCrs(self.layer.crs())
+        return copy
+
     def _statistics(self, table: Table, raster: QgsRasterLayer, statistic: Any) -> Floats:
         """That statistic, the minimum and the maximum, for each polygon."""
-        zones = QgsMemoryProviderUtils.createMemoryLayer("", QgsFields(), table.wkb_type, raster.crs())
-        features = []
+        zones = QgsMemoryProviderUtils.createMemoryLayer(
+            "", QgsFields(), QgsWkbTypes.multiType(table.wkb_type), raster.crs()
+        )
+        features, extent, wraps = [], raster.extent(), raster.crs().isGeographic()
         for geometry in shapes.reprojected(table.features, table.crs, raster.crs(), self.run.transform_context):
             features.append(QgsFeature())
-            features[-1].setGeometry(geometry)
+            features[-1].setGeometry(shapes.wrapped_into(geometry, extent) if wraps else geometry)
         zones.dataProvider().addFeatures(features)
         wanted = statistic | QgsZonalStatistics.Min | QgsZonalStatistics.Max
         QgsZonalStatistics(zones, raster, "", self.number, wanted).calculateStatistics(self.run.silent_feedback())
@@ -129,7 +154,7 @@ def _bands(run: Run, parameter: str) -> list[Band]:
     found = []
     for layer in run.get(parameter) or ():
         if layer.providerType() != "gdal":
-            raise InputError(f"The raster {shown(layer.name())} is not a file; export it as a GeoTIFF first.")
+            raise InputError(f"The raster {shown(layer.name())} is not a plain file; export it as a GeoTIFF first.")
         with gdal_errors(layer.name()):
             dataset = gdal.OpenEx(layer.source(), gdal.OF_RASTER)
         for number in range(1, dataset.RasterCount + 1):
@@ -150,9 +175,11 @@ def raster_bands(run: Run) -> dict[str, Band]:
     return named
 
 
-def find_band(name: str, named: Mapping[str, Band]) -> Band | None:
-    """The band with that name or, failing that, with that description of its own."""
-    wanted = fold_name(name)
-    matches = [band for key, band in named.items() if fold_name(key) == wanted]
-    matches += [band for band in named.values() if fold_name(band.description) == wanted]
-    return named.get(name) or next(iter(matches), None)
+def find_band(name: str, named: Mapping[str, Band], wanted: Collection[str]) -> Band | None:
+    """The band with that name or, failing that, the only one like it in name or description and not `wanted` itself."""
+    alike = [
+        band
+        for key, band in named.items()
+        if key not in wanted and fold_name(name) in (fold_name(key), fold_name(band.description))
+    ]
+    return named.get(name) or (alike[0] if len(alike) == 1 else None)

@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsApplication, QgsDataSourceUri, QgsFeedback, QgsProcessingException
+from qgis.core import (
+    QgsApplication,
+    QgsDataSourceUri,
+    QgsFeedback,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+)
 from qgis.PyQt.QtCore import Qt
 
 from ..core.errors import InputError
@@ -94,7 +100,13 @@ class Run(Monitor):
             return self[name]
         if kind not in ("table", "polygons") or not self.is_given(name):
             return []
-        return [layer for layer in [self.algorithm.parameterAsVectorLayer(*self.arguments(name))] if layer]
+        value = self.parameters[name.upper()]
+        whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+        layer = self.algorithm.parameterAsVectorLayer({name.upper(): whole}, *self.arguments(name)[1:])
+        return [layer] if layer else []
+
+    def is_selection(self, name: str) -> bool:
+        return getattr(self.parameters.get(name.upper()), "selectedFeaturesOnly", False)
 
     def report(self, kind: str) -> Any:
         """The `<kind>_report` function of `core.report.<kind>`; None if no report is wanted.
@@ -111,7 +123,12 @@ class Run(Monitor):
         for name, parameter in self.declared.items():
             if self.is_given(name):
                 words += [f"{name.upper()}={text}" for text in self._command_values(parameter)]
-        return shlex.join(words)
+        selections = [
+            f"# {name.upper()} was limited to its selected features.\n"
+            for name in self.declared
+            if self.is_selection(name)
+        ]
+        return "".join(selections) + shlex.join(words)
 
     def _command_values(self, parameter: Option | Input | Output) -> list[str]:
         if isinstance(parameter, Output):
@@ -135,9 +152,16 @@ class Run(Monitor):
         if option.kind == "boolean":
             return algorithm.parameterAsBoolean(*arguments)
         if option.kind in ("choice", "text"):
-            value = algorithm.parameterAsString(*arguments).strip()
+            value: Any = algorithm.parameterAsString(*arguments).strip()
         else:
-            value = algorithm.parameterAsDouble(*arguments)
+            given = self.parameters[option.name.upper()]
+            try:
+                # QGIS would read "0,5" or "3km" as zero.
+                value = float(given) if isinstance(given, str) else algorithm.parameterAsDouble(*arguments)
+            except ValueError:
+                raise InputError(
+                    f"{option.name.upper()} cannot be {given!r}; give a plain number such as 0.5."
+                ) from None
             value = int(value) if option.kind == "integer" and value.is_integer() else value
         option.check(value)
         return value

@@ -48,6 +48,9 @@ def read_source(run: Run, target: str, weights: str = "knn") -> Source:
         run.warnings.append(f"FOLD_FIELD was not used, because VALIDATION is {run['validation']}.")
         fold_field = ""
 
+    if run.get("distance") is not None and run["weights"] != "band":
+        run.warnings.append("DISTANCE was not used; set WEIGHTS to band for that.")
+
     names = [target, *covariates, *categorical, offset, fold_field]
     columns = table.read(name for name in names if name and name not in bands)
     columns = columns.with_columns({name: band.values(table, name in categorical) for name, band in bands.items()})

@@ -52,6 +52,14 @@ def reprojected(features: Iterable[Any], source: Any, target: Any, transform_con
         yield geometry
 
 
+def wrapped_into(geometry: QgsGeometry, extent: Any) -> QgsGeometry:
+    """A geometry in degrees where it falls in an extent whose longitudes may run from 0 to 360."""
+    copies = [QgsGeometry(geometry) for _ in range(3)]
+    for copy, turn in zip(copies, (0, 360, -360)):
+        copy.translate(turn, 0)
+    return QgsGeometry.collectGeometry([copy for copy in copies if copy.boundingBox().intersects(extent)])
+
+
 def _position(geometry: QgsGeometry, geographic: bool) -> tuple[float, float]:
     shape = geometry.constGet()
     if type(shape) is QgsPoint:

@@ -24,6 +24,8 @@ from ..core.legends import FADED, Class
 from . import compat
 
 _FADED_OPACITY = 0.3
+_RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".asc", ".vrt", ".nc")
+_MAP_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".gml", ".kml", ".tab", *_RASTER_SUFFIXES)
 _STYLE_NAME_LENGTH = 30  # in a GeoPackage
 
 
@@ -53,8 +55,23 @@ def apply_and_store(destination: str, styles: Sequence[Style], context: Any) -> 
         if position:
             manager.addStyleFromLayer(style.title)
     manager.renameStyle(manager.currentStyle(), styles[0].title)
-    if not in_geopackage and path.is_file():
+    if not in_geopackage and path.is_file() and _owns_style_file(path):
+        layer.setCustomProperty(_mark(path), True)
         layer.saveNamedStyle(str(path.with_suffix(".qml")))
+
+
+def _owns_style_file(path: Path) -> bool:
+    """QGIS gives soil.qml to soil.shp and to soil.tif alike, and another data set's style must not change."""
+    style = path.with_suffix(".qml")
+    others = {suffix for suffix in _MAP_SUFFIXES if suffix != path.suffix.lower() and path.with_suffix(suffix).exists()}
+    if style.exists():
+        return not others or _mark(path).encode() in style.read_bytes()
+    # A raster's style does nothing to a vector layer, nor the other way round.
+    return path.suffix.lower() in _RASTER_SUFFIXES or others <= set(_RASTER_SUFFIXES)
+
+
+def _mark(path: Path) -> str:
+    return f"spatialregression/styles{path.suffix.lower()}"
 
 
 def _vector_renderer(layer: Any, style: Style) -> QgsRuleBasedRenderer:

@@ -25,6 +25,7 @@ from ..core.arrays import Floats, blocks
 from ..core.cleaning import read_numbers
 from ..core.columns import Columns, fold_name, listed, shown
 from ..core.errors import InputError
+from ..core.geometry import same_map
 from ..core.progress import advance, checkpoint
 from . import compat, shapes
 from .frames import fit_degrees, misfit, wgs84
@@ -39,6 +40,7 @@ _COORDINATE_NAMES = (
     (_LONGITUDES, _LATITUDES),
 )
 _MOST_TITLE_LINES = 20
+_ROWS_THAT_SHOW_THE_DECIMAL_MARK = 200
 _BATCH = 5000
 
 
@@ -58,7 +60,7 @@ class Table:
         self.fields = source.fields()
         limits.refuse_above(source.featureCount(), limits.ROWS, f"rows in {shown(self.name)}", "use a part of it")
         self.features = _read(source.getFeatures(QgsFeatureRequest(), compat.ACCEPT_INVALID_GEOMETRY), source)
-        if getattr(run.parameters[parameter.upper()], "selectedFeaturesOnly", False):
+        if run.is_selection(parameter):
             # QGIS gives a selection in no particular order.
             self.features.sort(key=lambda feature: feature.id())
         if not self.has_geometry:
@@ -88,7 +90,7 @@ class Table:
         if not self.has_geometry:
             self._coordinate_fields = self._find_coordinate_fields()
             indices |= {name: self._index(name) for name in self._coordinate_fields}
-        columns = Columns({name: self.cells(index) for name, index in indices.items()})
+        columns = self._columns(indices)
         if self.has_geometry:
             if self._parameter == "input" and (self._run.get("x_field") or self._run.get("y_field")):
                 self._run.warnings.append("X_FIELD and Y_FIELD were not used, because the layer has its own geometry.")
@@ -107,6 +109,11 @@ class Table:
         if set(map(type, cells)) <= {int, float, str, bool, type(None)}:
             return cells
         return [_plain(cell) for cell in cells]
+
+    def _columns(self, indices: dict[str, int]) -> Columns:
+        first_rows = [feature.attributes() for feature in self.features[:_ROWS_THAT_SHOW_THE_DECIMAL_MARK]]
+        texts = [[cell for cell in column if isinstance(cell, str)] for column in zip(*first_rows)]
+        return Columns({name: self.cells(index) for name, index in indices.items()}, texts)
 
     def _matches(self, name: str) -> list[int]:
         names = self.fields.names()
@@ -135,21 +142,42 @@ class Table:
             raise InputError("Only one of X_FIELD and Y_FIELD is set; set both.")
         if all(given) and (self._parameter == "input" or all(map(self.has, given))):
             return given
-        by_key = {_key(name): name for name in reversed(self.fields.names())}
-        for pair in _COORDINATE_NAMES:
-            found = [next((by_key[key] for key in keys if key in by_key), "") for keys in pair]
-            if all(found):
-                return found
-        raise InputError(
-            f"{shown(self.name)} has no geometry, and none of its fields ({listed(self.fields.names())}) is named like "
-            "a coordinate; set X_FIELD and Y_FIELD."
+        target = self._run.get("target") or self._run.get("field") if self._parameter == "input" else None
+        by_key = {_key(name): name for name in reversed(self.fields.names()) if _key(name) != _key(target or "")}
+        found = (
+            [next((by_key[key] for key in keys if key in by_key), "") for keys in pair] for pair in _COORDINATE_NAMES
         )
+        pairs = [pair for pair in found if all(pair)]
+        if not pairs:
+            raise InputError(
+                f"{shown(self.name)} has no geometry, and no pair of its fields ({listed(self.fields.names())}) is "
+                f"named like coordinates{', apart from the target' * bool(target)}; set X_FIELD and Y_FIELD."
+            )
+        x, y = pairs[0] if len(pairs) == 1 else self._choose_pair(pairs)
+        self._run.info(f"The coordinates of {shown(self.name)} are taken from {shown(x)} and {shown(y)}.")
+        return [x, y]
+
+    def _choose_pair(self, pairs: list[list[str]]) -> list[str]:
+        """The pair that suits a known CRS, or the first if all give the same map."""
+        crs = self._stated_crs or self._like
+        if crs and crs.isValid():
+            pairs = [pair for pair in pairs if _named_as_degrees(pair) == crs.isGeographic()] or pairs
+        columns = self._columns({name: self._index(name) for pair in pairs for name in pair})
+        first, *others = (np.column_stack([read_numbers(columns, name, []) for name in pair]) for pair in pairs)
+        if not all(same_map(first, other) for other in others):
+            raise InputError(
+                f"{shown(self.name)} has several pairs of fields that may be its coordinates "
+                f"({listed([name for pair in pairs for name in pair])}); set X_FIELD and Y_FIELD."
+            )
+        return pairs[0]
+
+    @property
+    def _stated_crs(self) -> Any:
+        return self._run.get("crs") if self._parameter == "input" else None
 
     def _settle_crs(self) -> QgsCoordinateReferenceSystem:
-        stated = self._run.get("crs") if self._parameter == "input" else None
+        stated = self._stated_crs
         own = self._own_crs if self.has_geometry and self._own_crs.isValid() else None
-        keys = [_key(name) for name in self._coordinate_fields]
-        named_degrees = bool(keys) and keys[0] in _LONGITUDES and keys[1] in _LATITUDES
         if own and stated and own != stated:
             if misfit(self.xy, own):
                 own = None
@@ -157,7 +185,7 @@ class Table:
                 self._run.warnings.append(f"CRS was not used, because the layer has its own ({own.authid()}).")
         # Fields called longitude and latitude in the training table too share its datum.
         like = self._like if self._like and self._like.isValid() else None
-        by_name = wgs84() if named_degrees and not (like and like.isGeographic()) else None
+        by_name = wgs84() if _named_as_degrees(self._coordinate_fields) and not (like and like.isGeographic()) else None
         crs = own or stated or by_name or like or QgsCoordinateReferenceSystem()
         if reason := misfit(self.xy, crs):
             raise InputError(
@@ -176,7 +204,8 @@ class Table:
         wanted = set(map(_key, expected))
         if wanted & set(map(_key, self.fields.names())):
             return
-        for layer in self._run.layers(self._parameter):
+        # Reading the file again would lose a selection.
+        for layer in () if self._run.is_selection(self._parameter) else self._run.layers(self._parameter):
             path = Path(
                 QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path") or ""
             )
@@ -217,6 +246,10 @@ def _read(iterator: Any, source: Any) -> list[Any]:
         limits.refuse_above(len(features), limits.ROWS, "or more rows", "use a part of the layer")
         advance(min(len(features) / expected, 1))
     return features
+
+
+def _named_as_degrees(pair: list[str]) -> bool:
+    return bool(pair) and _key(pair[0]) in _LONGITUDES and _key(pair[1]) in _LATITUDES
 
 
 def _key(name: str) -> str:

@@ -39,9 +39,11 @@ def read_targets(run: Run, parameter: str, frame: Frame, names: Sequence[str], c
     """
     sources = mapped_names(run, names)
     rasters = raster_bands(run)
-    bands = {name: band for name in names if (band := find_band(sources[name], rasters))}
+    bands = {name: band for name in names if (band := find_band(sources[name], rasters, sources.values()))}
+    table = Table(run, parameter, next((sources[name] for name in names if name not in bands), ""), like=frame.crs)
+    # A raster that is only named alike gives way to a field.
+    bands = {name: band for name, band in bands.items() if sources[name] in rasters or not table.has(sources[name])}
     fields = {name: sources[name] for name in names if name not in bands}
-    table = Table(run, parameter, next(iter(fields.values()), ""), like=frame.crs)
     columns = table.read(fields.values()).renamed(fields)
     for name in filter(columns.is_empty, fields):
         raise InputError(f"Field {shown(fields[name])} of {shown(table.name)} is empty; the model needs its values.")

@@ -65,7 +65,7 @@ def analyse(
         outcome.warnings += fit.estimator.warnings(names)
         if wanted.results:
             outcome.details = {"model": recipe.model, "transform": recipe.transform, "train_rmse": fit.training_rmse()}
-            outcome.details |= fit.estimator.summary(names)
+            outcome.details |= {"reference_classes": fit.design.references, **fit.estimator.summary(names)}
         if held_out and validates:
             outcome.details["held_out"] = scores(sample.y, held_out.predicted)
             outcome.warnings += skill_warnings(sample, held_out)
@@ -93,8 +93,9 @@ def residual_weights(sample: Sample) -> Any:
 def skill_warnings(sample: Sample, held_out: HeldOut) -> list[str]:
     """What held-out errors say against using a model."""
     warnings = []
-    if rmse(sample.y, held_out.predicted) > 0.98 * mean_model_rmse(sample.y, held_out.folds):
-        warnings.append("The model predicts hardly better than the plain mean; look for better covariates.")
+    if rmse(sample.y, held_out.predicted) > 0.98 * mean_model_rmse(sample, held_out.folds):
+        plain = "the plain mean" if sample.offset is None else "one rate for the whole map"
+        warnings.append(f"The model predicts hardly better than {plain}; look for better covariates.")
     squared = np.sort((sample.y - held_out.predicted[0]) ** 2)
     worst = max(1, len(squared) // 200)
     if len(squared) >= 50 and squared[-worst:].sum() > 0.5 * squared.sum() > 1e-12 * sample.y.var():
@@ -112,6 +113,6 @@ def _validation_details(fit: Fit, held_out: HeldOut, level: float) -> dict[str, 
     return {
         "validation": held_out.folds.overview(),
         "held_out": measured,
-        "mean_rmse": mean_model_rmse(sample.y, held_out.folds),
+        "mean_rmse": mean_model_rmse(sample, held_out.folds),
         "interval": interval_check(fit.recipe, sample, held_out, level),
     }

@@ -26,6 +26,8 @@ class Applicability:
         shuffled = np.random.default_rng(0).permutation(len(X))
         self._mean_distance = float(pdist(space[shuffled[:_MOST_ROWS_FOR_MEAN]]).mean()) or 1.0
         self._tree = _tree(space)
+        margin = np.ptp(X, axis=0) / 2
+        self._lowest, self._highest = X.min(axis=0) - margin, X.max(axis=0) + margin
 
         probes = shuffled[:_MOST_ROWS_FOR_THRESHOLD]
         held_out = np.concatenate(
@@ -40,7 +42,9 @@ class Applicability:
     def __call__(self, X: Floats) -> tuple[Floats, Bools]:
         """The dissimilarity index of each row, and whether the model applies there."""
         dissimilarity = self._nearest(self._tree, (X - self._centre) * self._factor)
-        return dissimilarity, dissimilarity <= self.threshold + 1e-9
+        # A weak covariate has little weight, yet far outside its range it can outweigh all the others.
+        in_range = (np.clip(X, self._lowest, self._highest) == X).all(axis=1)
+        return dissimilarity, in_range & (dissimilarity <= self.threshold + 1e-9)
 
     def _nearest(self, tree: cKDTree, points: Floats) -> Floats:
         found = parallel_map(lambda block: tree.query(points[block])[0], blocks(len(points), 2000))

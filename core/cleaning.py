@@ -11,9 +11,10 @@ import numpy as np
 
 from . import limits
 from .arrays import Floats, Ints
-from .columns import Columns, listed, no_data_codes, shown
+from .columns import NO_DATA_LABELS, Columns, fold_name, listed, no_data_codes, shown
 from .errors import InputError
 from .sample import Covariate, Design, Sample
+from .suspects import suspect_covariates, suspect_locations
 
 _FEWEST_ROWS = 4
 _CLASS_REMEDY = "correct it, leave the cell empty, or name the field under CATEGORICAL if it holds classes"
@@ -35,7 +36,8 @@ def build_sample(
         raise InputError(f"The target {shown(target)} is also among the covariates; remove it from them.")
     limits.refuse_above(len(names), limits.COVARIATES, "covariates", "choose fewer")
     warnings: list[str] = []
-    classes = {name: columns.labels(name) for name in names if name in categorical or columns.is_class(name)}
+    class_names = [name for name in names if name in categorical or columns.is_class(name)]
+    classes = {name: _read_classes(columns, name, warnings) for name in class_names}
     numbers = {target: read_numbers(columns, target, warnings)}
     numbers |= {name: read_numbers(columns, name, warnings, _CLASS_REMEDY) for name in names if name not in classes}
     if offset:
@@ -55,8 +57,9 @@ def build_sample(
         name = covariate.name
         values[:, column] = _class_codes(classes[name], covariate.classes) if covariate.classes else numbers[name]
 
-    # Covariates lead the order, so that random folds and forests are the same in any CRS too.
-    rows = rows[np.lexsort([numbers[target][rows], *coords[rows].T, *values[rows].T[::-1]])]
+    # Covariates lead the order, by name, so that random folds are the same in any CRS and for any order of them.
+    by_name = sorted(range(len(names)), key=lambda column: fold_name(names[column]), reverse=True)
+    rows = rows[np.lexsort([numbers[target][rows], *coords[rows].T, *(values[rows, column] for column in by_name)])]
     sample = Sample(
         target,
         tuple(described),
@@ -73,7 +76,7 @@ def build_sample(
     )
     _refuse_unfit(sample)
     sample = _without_redundant(sample, warnings)
-    return replace(sample, warnings=(*warnings, *_suspect_covariates(sample)))
+    return replace(sample, warnings=(*warnings, *suspect_covariates(sample), *suspect_locations(sample)))
 
 
 def read_numbers(columns: Columns, name: str, warnings: list[str], *remedy: str, usual: Floats | None = None) -> Floats:
@@ -81,9 +84,20 @@ def read_numbers(columns: Columns, name: str, warnings: list[str], *remedy: str,
     values = columns.numbers(name, *remedy)
     coded = no_data_codes(values, usual)
     if coded.any():
-        codes = ", ".join(f"{code:.10g}" for code in np.unique(values[coded])[:5])
-        warnings.append(f"{shown(name)} holds the no-data code {codes}, which was treated as missing.")
+        warnings.append(_no_data_warning(name, [f"{code:.7g}" for code in np.unique(values[coded])]))
     return np.where(coded, np.nan, values)
+
+
+def _read_classes(columns: Columns, name: str, warnings: list[str]) -> list[str | None]:
+    labels = columns.labels(name)
+    if codes := NO_DATA_LABELS.intersection(labels):
+        warnings.append(_no_data_warning(name, sorted(codes)))
+        return [None if label in codes else label for label in labels]
+    return labels
+
+
+def _no_data_warning(name: str, codes: Sequence[str]) -> str:
+    return f"{shown(name)} holds the no-data code {', '.join(codes[:5])}, which was treated as missing."
 
 
 def covariate_values(columns: Columns, sample: Sample, count: int, warnings: list[str]) -> Floats:
@@ -139,6 +153,8 @@ def _covariate(name: str, labels: list[str | None] | None, rows: Ints, warnings:
             f"{shown(name)} has classes that are spelt almost alike ({listed(alike)}) and were kept apart; if they are "
             "one class, spell it one way."
         )
+    for label in filter(counts.get, ("NA", "N/A", "#N/A", "NULL", "NaN", "nan")):
+        warnings.append(f"{shown(name)} has a class {shown(label)}; if that means missing, empty those cells.")
     return Covariate(name, classes)
 
 
@@ -183,25 +199,3 @@ def _without_redundant(sample: Sample, warnings: list[str]) -> Sample:
     return replace(
         sample, covariates=tuple(sample.covariates[column] for column in used), values=sample.values[:, used]
     )
-
-
-def _suspect_covariates(sample: Sample) -> list[str]:
-    warnings = []
-    for covariate, values in zip(sample.covariates, sample.values.T):
-        if covariate.classes or len(values) < 10:
-            continue
-        whole_and_distinct = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
-        in_table_order = (np.diff(values[np.argsort(sample.rows)]) > 0).all()
-        if whole_and_distinct and (in_table_order or np.ptp(values) < 1.2 * sample.n_input):
-            warnings.append(
-                f"{shown(covariate.name)} looks like a row number or an ID, which explains nothing at new places; "
-                "consider removing it."
-            )
-        # Ranks also catch the target's logarithm and the like.
-        ranks = [np.searchsorted(np.sort(column), column) for column in (values, sample.y)]
-        if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(np.array(ranks))[0, 1])) > 0.995:
-            warnings.append(
-                f"{shown(covariate.name)} all but equals the target; if it was derived from it, the scores are far "
-                "too good, so remove it."
-            )
-    return warnings

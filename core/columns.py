@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Union
@@ -23,6 +24,7 @@ _MISSING = frozenset(
 )
 _TRUTH = {"true": 1.0, "false": 0.0}
 _WHOLE = re.compile(r"([+-]?\d{1,18})([.,]0{0,2})?", re.ASCII)
+_AMOUNT = re.compile(r"([$€£¥]?) ?[+-]?\d[\d.,]* ?([^\d]{0,9}[23]?)|\d{4}-\d\d-\d\d.*", re.ASCII)
 _NO_DATA_CODES = np.array(
     [sign * (10.0**digits - 1) for digits in range(3, 10) for sign in (-1, 1)]
     + [-99, -99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99, 999.9, 9999.9, -8888, -32768, -32767, 32767, 65535]
@@ -58,10 +60,12 @@ class Columns:
     """Named columns of raw cells: numbers, text or None.
 
     They are read together because `1,234` can only be understood from how the other numbers are written.
+    `others` are cells from the rest of the table, which serve for that alone.
     """
 
-    def __init__(self, cells: Mapping[str, Cells]) -> None:
+    def __init__(self, cells: Mapping[str, Cells], others: Sequence[Cells] = ()) -> None:
         self._columns = {name: _Column(column) for name, column in cells.items()}
+        self._others = others
 
     def renamed(self, sources: Mapping[str, str]) -> Columns:
         """The same, with each of `sources`' columns also under a new name."""
@@ -70,7 +74,7 @@ class Columns:
         return renamed
 
     def with_columns(self, cells: Mapping[str, Cells]) -> Columns:
-        merged = Columns(cells)
+        merged = Columns(cells, self._others)
         merged._columns = {**self._columns, **merged._columns}
         return merged
 
@@ -83,8 +87,11 @@ class Columns:
         if column.plain is not None:
             return False
         numeric = [bool(column.marks[cell]) for cell in column.cells if cell in column.marks]
-        # Text such as "<0.5" or "12 ppm" is a measurement, however many cells hold it.
+        # "<0.5" is a measurement, however many cells hold it; so are many dates, or amounts in one unit.
         measured = [bool(re.match(r"[<>≤≥~]=? ?\d|[+-]?\d*[.,]\d", text)) for text in column.texts.values()]
+        units = Counter(match.groups() for match in map(_AMOUNT.fullmatch, column.texts.values()) if match)
+        if max(units.values(), default=0) > max(10, len(column.texts) / 2):
+            return False
         distinct_numbers = sum(map(bool, column.marks.values()))
         return bool(numeric) and not (
             np.mean(numeric) >= 0.5 or distinct_numbers > 10 or (distinct_numbers and np.mean(measured) >= 0.5)
@@ -109,7 +116,9 @@ class Columns:
         coded = all(column.marks.values())
         label_of: dict[Any, str | None] = {}
         for cell in column.distinct:
-            label_of[cell] = None if coded and cell not in column.marks and column.marks else _label(cell)
+            # Among codes 1 and 2, "None" is a class of its own, such as no garage.
+            is_missing = coded and column.marks and cell not in column.marks and fold_name(str(cell)) != "none"
+            label_of[cell] = None if is_missing else _label(cell)
             if "\ufffd" in (label_of[cell] or ""):
                 raise InputError(
                     f"Field {shown(name)} holds unreadable letters ({shown(cell)}); save the file as UTF-8, or set "
@@ -119,10 +128,11 @@ class Columns:
 
     @cached_property
     def _table_marks(self) -> set[str]:
-        unusual = [column for column in self._columns.values() if column.plain is None]
+        columns = [*self._columns.values(), *map(_Column, self._others)]
+        unusual = [column for column in columns if column.plain is None]
         marks = {mark for column in unusual if all(column.marks.values()) for mark in column.certain_marks}
         if "," in marks or any("," in text for column in unusual for text in column.texts.values()):
-            written = (column for column in self._columns.values() if column.plain is not None and column.is_text)
+            written = (column for column in columns if column.plain is not None and column.is_text)
             marks.update(*(column.certain_marks for column in written))
         return marks
 
@@ -213,12 +223,17 @@ def _label(cell: Any) -> str | None:
     return str(int(whole[1])) if whole else text or None
 
 
+NO_DATA_LABELS = frozenset(str(int(code)) for code in _NO_DATA_CODES if code < 0 and code.is_integer())
+
+
 def no_data_codes(values: Floats, usual: Floats | None = None) -> Bools:
     """Where a value is a conventional no-data code, such as -9999, far from the `usual` values.
 
     By default the usual values are the column's others.
     """
-    suspect = np.isin(values, _NO_DATA_CODES) | (np.abs(values) >= 1e30)
+    # Compared in single precision, in which rasters store them.
+    single = np.clip(values, -1e30, 1e30).astype(np.float32)
+    suspect = np.isin(single, _NO_DATA_CODES.astype(np.float32)) | (np.abs(values) >= 1e30)
     if not suspect.any():
         return suspect
     usual = values[~suspect & ~np.isnan(values)] if usual is None else usual
@@ -227,4 +242,4 @@ def no_data_codes(values: Floats, usual: Floats | None = None) -> Bools:
     low, high = usual.min(), usual.max()
     # A field of zeros and one large value may be real, so no spread gives no verdict on positive codes.
     far = (values < low - 2 * (high - low)) | ((values > high + 3 * (high - low)) & (high > low))
-    return suspect & (far | ((values <= -999) & (low >= 0)))
+    return suspect & (far | ((values < 0) & (low > values / 4)))

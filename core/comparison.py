@@ -61,6 +61,8 @@ def compare(
 
     outcome = Outcome(sample, [*sample.warnings, *folds.warnings, *skill_warnings(sample, validated[best])])
     outcome.warnings += [f"{MODELS[model].title} could not run. {reason}" for model, reason in failed.items()]
+    if sample.offset is not None and len(validated) > 1 and sample.offset_name not in sample.overview()["covariates"]:
+        outcome.warnings.append("Only Poisson GWR knows OFFSET; for a fair comparison, make it a covariate too.")
     outcome.details = {
         "best": best,
         "lowest_error": tied[0],
@@ -147,7 +149,7 @@ def _add_evidence(outcome: Outcome, best: Recipe, validated: dict[str, HeldOut],
     details |= {
         "transform": best.transform,
         "validation": folds.overview(),
-        "mean_rmse": mean_model_rmse(sample.y, folds),
+        "mean_rmse": mean_model_rmse(sample, folds),
         "ols_rmse": rmse(sample.y, linear.predicted) if linear else None,
         "interval": interval_check(best, sample, validated[best.model], level),
         "mean_losh": advice["mean_losh"],

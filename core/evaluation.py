@@ -102,12 +102,13 @@ def failure_reason(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"It stopped with {type(error).__name__}: {error}"
 
 
-def mean_model_rmse(y: Floats, folds: Folds) -> float:
-    """The held-out error of always predicting the training mean."""
+def mean_model_rmse(sample: Sample, folds: Folds) -> float:
+    """The held-out error of always predicting the training mean; with expected counts, the training rate."""
+    expected = np.ones(len(sample)) if sample.offset is None else sample.offset
     predicted = np.empty(folds.ids.shape)
     for repeat, test in folds.tests():
-        predicted[repeat, test] = y[~test].mean()
-    return rmse(y, predicted)
+        predicted[repeat, test] = expected[test] * sample.y[~test].sum() / expected[~test].sum()
+    return rmse(sample.y, predicted)
 
 
 def _hold_out(

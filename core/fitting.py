@@ -17,6 +17,9 @@ from .sample import Design, Sample
 from .validation import Validation
 
 _TRAINING_ERROR_ROWS = 1000
+# On the log scale one odd covariate value extrapolates to absurd sizes, so predictions stop at this many times the
+# largest training value.
+_MOST_LOG_EXTRAPOLATION = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Recipe:
             return np.exp(np.minimum(scaled, 300))
         return np.maximum(scaled, 0) ** 2 if self.transform == "sqrt" else scaled
 
+    def unscaled_variance(self, variance: Floats, mean: Floats) -> Floats:
+        """In the original units, for a target that is normal on the transformed scale and has this `mean`."""
+        if self.transform == "log":
+            return mean**2 * np.expm1(variance)
+        return 2 * variance * np.maximum(2 * mean - variance, variance) if self.transform == "sqrt" else variance
+
 
 class Fit:
     """`bias` is the smearing correction of a saved model; without it the correction is estimated."""
@@ -83,18 +92,19 @@ class Fit:
         predicted = self.estimator.predict(self.design(values), coords)
         if not np.isfinite(predicted).all():
             raise InputError(f"{self.recipe.spec.title} gave no finite prediction for some rows; try another model.")
+        predicted = self._bounded(predicted)
         return predicted * offset if offset is not None and "offset" in self.recipe.spec.extras else predicted
 
     def in_original_units(self, scaled: Floats) -> Floats:
         """The expected value of the target, given a prediction on the transformed scale."""
-        shift, addend = self.bias
-        return self.recipe.unscaled(scaled + shift) + addend
+        plain, (slope, addend) = self.recipe.unscaled(scaled), self.bias
+        return plain + slope * (np.sqrt(plain) if self.recipe.transform == "sqrt" else plain) + addend
 
     def predict(self, values: Floats, coords: Floats, offset: Floats | None = None) -> Floats:
         return self.in_original_units(self.predict_scaled(values, coords, offset))
 
     def fitted(self) -> Floats:
-        return self.in_original_units(self.estimator.fitted())
+        return self.in_original_units(self._bounded(self.estimator.fitted()))
 
     def training_rmse(self) -> float:
         """The error on the rows it learned from, which for a forest is far below its out-of-bag error."""
@@ -103,16 +113,23 @@ class Fit:
         rows = evenly(len(self.sample), _TRAINING_ERROR_ROWS)
         return rmse(self.sample.y[rows], self.predict(self.sample.values[rows], self.sample.coords[rows]))
 
+    def _bounded(self, scaled: Floats) -> Floats:
+        if self.recipe.transform != "log":
+            return scaled
+        return np.minimum(scaled, np.log(_MOST_LOG_EXTRAPOLATION * self.sample.y.max()))
+
     def _smearing(self) -> tuple[float, float]:
-        """Duan's correction, as a shift before and an addend after the inverse transform."""
+        """The slope and addend of `in_original_units` with which held-out predictions add up to the observed total."""
         if self.recipe.transform == "none":
             return 0.0, 0.0
-        held_out = self.estimator.held_out()
-        residuals = self.estimator.y_ - (self._inner_held_out() if held_out is None else held_out)
-        residuals = residuals[np.isfinite(residuals)]
+        held_out, scaled = self.estimator.held_out(), self.estimator.y_
+        held_out = self._inner_held_out() if held_out is None else held_out
+        known = np.isfinite(held_out)
+        # Held to the target's range and summed before dividing, so that no one row can set the correction.
+        held_out, y = np.clip(held_out[known], scaled.min(), scaled.max()), self.sample.y[known]
         if self.recipe.transform == "log":
-            return float(np.log(np.mean(np.exp(residuals)))), 0.0
-        return float(residuals.mean()), float(residuals.var())
+            return float(y.sum() / np.exp(held_out).sum() - 1), 0.0
+        return _root_correction(y, held_out)
 
     def _inner_held_out(self) -> Floats:
         recipe, sample = self.tuned_recipe(), self.sample
@@ -130,6 +147,23 @@ class Fit:
             recipe = self.recipe
             parallel_map(hold_out, [test for _, test in folds.tests()])
         return held_out
+
+
+def _root_correction(y: Floats, roots: Floats) -> tuple[float, float]:
+    """Squaring misses the residual variance, which for counts grows with the prediction; so it is fitted as a line."""
+    from scipy.optimize import nnls
+
+    missed, terms = y - roots**2, np.column_stack([roots, np.ones(len(y))])
+    overall = np.mean((np.sqrt(y) - roots) ** 2) + 1e-12 * y.mean()
+    line = np.array([0, overall])
+    for _ in range(3):
+        # Each row weighs by the scatter that the line so far implies for it.
+        variance = terms @ line + overall / 20
+        weights = 1 / np.sqrt(variance * (2 * roots**2 + variance))
+        line = nnls(terms * weights[:, None], missed * weights)[0]
+    total = (terms @ line).sum()
+    slope, addend = line * max(missed.sum(), 0) / total if total else line
+    return float(slope), float(addend)
 
 
 def evenly(count: int, most: int) -> np.ndarray:

@@ -63,6 +63,16 @@ def location_ids(coords: Floats) -> Ints:
     return np.unique(first_row, return_inverse=True)[1]
 
 
+def same_map(first: Floats, second: Floats) -> bool:
+    """Whether two pairs of columns look like the same places in two projections: nearly linear in one another."""
+    known = np.isfinite(first + second).all(axis=1)
+    if known.sum() < 4:
+        return False
+    first, second = (xy[known] - xy[known].mean(axis=0) for xy in (first, second))
+    misses = second - first @ np.linalg.lstsq(first, second, rcond=None)[0]
+    return bool((misses**2).sum() <= 0.2 * (second**2).sum())
+
+
 class Neighbours:
     """Nearest-neighbour search with true distances."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .applicability import Applicability
-from .arrays import Floats, Ints, blocks
+from .arrays import Bools, Floats, Ints, blocks
 from .cleaning import covariate_values, read_numbers
 from .columns import Columns
 from .evaluation import HeldOut
@@ -63,6 +63,11 @@ class Predictor:
             usable &= offset > 0
         if not self._quantiles.finite:
             warnings.append(f"{len(sample)} rows are too few for {self.level:.0%} intervals; add rows or lower LEVEL.")
+        if self._is_remote(coords[usable]).any():
+            warnings.append(
+                "Some places lie farther from the samples than the sampled area is wide, and get applicable = 0; check "
+                "their CRS, and that x and y are not swapped."
+            )
         fields = {name: np.full(len(coords), np.nan) for name in PREDICTION_FIELDS}
         rows = np.flatnonzero(usable)
         for block in blocks(len(rows), _ROWS_AT_ONCE):
@@ -83,14 +88,22 @@ class Predictor:
             predicted = fit.in_original_units(scaled)
             low, high = _bounds(fit.recipe, scaled, self._quantiles(coords))
             dissimilarity, applicable = self._applicability(self._space(X, coords))
+            further = fit.estimator.prediction_fields(X, coords)
+            if "pred_var" in further:
+                further["pred_var"] = fit.recipe.unscaled_variance(further["pred_var"], predicted)
             return {
                 "pred": predicted,
                 "pred_lo": np.minimum(low, predicted),
                 "pred_hi": np.maximum(high, predicted),
                 "dissim": dissimilarity,
-                "applicable": applicable.astype(float),
-                **fit.estimator.prediction_fields(X, coords),
+                "applicable": (applicable & ~self._is_remote(coords)).astype(float),
+                **further,
             }
+
+    def _is_remote(self, coords: Floats) -> Bools:
+        """No validation has tested the model so far away, however usual the covariates are."""
+        low, high = self.fit.sample.coords.min(axis=0), self.fit.sample.coords.max(axis=0)
+        return np.linalg.norm(coords - np.clip(coords, low, high), axis=1) > np.linalg.norm(high - low)
 
     @cached_property
     def _quantiles(self) -> LocalQuantiles:

@@ -50,6 +50,11 @@ class RasterGrid:
         cell = cls.covering((west, south, east, north), cell_size).cell_width
         return cls.covering((west - cell / 2, south - cell / 2, east + cell / 2, north + cell / 2), cell)
 
+    @property
+    def extent(self) -> Extent:
+        south, east = self.north - self.rows * self.cell_height, self.west + self.columns * self.cell_width
+        return self.west, south, east, self.north
+
     def geotransform(self, tile: Tile = (slice(0, 0), slice(0, 0))) -> tuple[float, ...]:
         """GDAL's six numbers, for the whole grid or for a tile."""
         west, north = self.west + tile[1].start * self.cell_width, self.north - tile[0].start * self.cell_height

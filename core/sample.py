@@ -57,6 +57,8 @@ class Sample:
         return {
             "target": self.target,
             "covariates": [covariate.name for covariate in self.covariates],
+            "classes": {covariate.name: covariate.classes for covariate in self.covariates if covariate.classes},
+            "offset": self.offset_name,
             "n_input": self.n_input,
             "n_used": len(self),
             "dropped": self.dropped,
@@ -72,17 +74,20 @@ def spread(values: np.ndarray, rows: Ints | Bools, count: int) -> np.ndarray:
 class Design:
     """Turns covariates into a full-rank matrix. It learns from the training rows alone.
 
-    A class variable becomes a 0/1 column for each class but the first.
+    A class variable becomes a 0/1 column for each class but its reference: the first, unless that is rare.
     """
 
     def __init__(self, sample: Sample) -> None:
         self._terms: list[tuple[int, int | None]] = []
-        self._seen: dict[int, Floats] = {}
+        self._seen: dict[int, Ints] = {}
+        self.references: dict[str, str] = {}
         names = []
         for column, covariate in enumerate(sample.covariates):
             if covariate.classes:
-                self._seen[column] = np.unique(sample.values[:, column])
-                codes = self._seen[column][1:].astype(int)
+                seen, counts = np.unique(sample.values[:, column].astype(int), return_counts=True)
+                reference = seen[0 if 10 * counts[0] >= counts.max() else counts.argmax()]
+                self._seen[column], self.references[covariate.name] = seen, covariate.classes[reference]
+                codes = seen[seen != reference]
                 self._terms += [(column, code) for code in codes]
                 names += [f"{covariate.name}_{covariate.classes[code]}" for code in codes]
             else:

@@ -119,13 +119,13 @@ def _restore(manifest: dict[str, Any], arrays: dict[str, Floats]) -> Predictor:
         Covariate(str(item["name"]), tuple(map(str, item["classes"]))) for item in manifest["covariates"]
     )
     count = len(arrays["y"])
-    shift, addend = map(float, manifest["bias"])
+    slope, addend = map(float, manifest["bias"])
     expected = {"values": (count, len(covariates)), "importance": (len(covariates),)}
     expected |= {name: (count,) for name in ("scaled", "fold_ids", "offset") if name in arrays}
     terms = sum(len(covariate.classes) or 1 for covariate in covariates)
     if (
         any(arrays[name].shape != shape for name, shape in expected.items())
-        or not (math.isfinite(shift + addend) and 0 < manifest["level"] < 1)
+        or not (math.isfinite(slope + addend) and 0 < manifest["level"] < 1)
         or not 2 <= len(np.unique(arrays["fold_ids"])) <= limits.FOLDS
         or terms > limits.COVARIATES
         or terms * count > limits.VALUES
@@ -148,7 +148,7 @@ def _restore(manifest: dict[str, Any], arrays: dict[str, Floats]) -> Predictor:
         adjacency,
     )
     calibration = Calibration(arrays["scaled"], arrays["fold_ids"].astype(int), arrays["importance"])
-    return Predictor(Fit(recipe, sample, (shift, addend)), calibration, manifest["level"])
+    return Predictor(Fit(recipe, sample, (slope, addend)), calibration, manifest["level"])
 
 
 def _check_predictions(fit: Fit) -> Floats:

@@ -1,4 +1,4 @@
-"""Splitting rows into folds. Samples at one location always share a fold, unless the user fixed the folds."""
+"""Splitting rows into folds. Samples at one site always share a fold, unless the user fixed the folds."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from .arrays import Bools, Floats, Ints
 from .errors import InputError
 from .geometry import LocalPlane, Neighbours, location_ids
 from .progress import parallel_map
+from .sites import MANY_REPEATS, site_ids
 
 _MOST_SEEDS = 2000  # locations that are clustered; the others join the nearest of them
 _MOST_PROBES = 3000  # points from which a distribution of distances is taken
@@ -43,11 +44,11 @@ class Validation:
     def split(self, coords: Floats, fold_ids: Ints | None = None) -> Folds:
         if self.method == "field" and fold_ids is None:
             raise InputError("VALIDATION is 'field' but no fold field is given; set FOLD_FIELD.")
-        if self.method in ("auto", "field") and fold_ids is not None:
-            return Folds("field", fold_ids[None])
         if not len(coords) or not np.ptp(coords, axis=0).any():
             raise InputError("Holding rows out needs at least two different locations; check the coordinates.")
-        places = location_ids(coords)
+        places = site_ids(coords)
+        if self.method in ("auto", "field") and fold_ids is not None:
+            return Folds("field", fold_ids[None], _shared_site_warnings(places, fold_ids))
         count = min(self.folds, int(places.max()) + 1)
         rng = np.random.default_rng(self.seed)
         method = "spatial" if self.method == "spatial" else "random"
@@ -94,6 +95,14 @@ class CompactClusters:
         # Cut by the order of merging, because equal heights on a grid would give too few clusters.
         order = np.arange(len(self._merges), dtype=float)
         return fcluster(self._merges, self.most - count - 0.5, "monocrit", monocrit=order)[self._seed_of_row] - 1
+
+
+def _shared_site_warnings(places: Ints, fold_ids: Ints) -> tuple[str, ...]:
+    one_fold = np.empty(places.max() + 1, dtype=int)
+    one_fold[places] = fold_ids
+    if np.isin(places, places[fold_ids != one_fold[places]]).mean() < MANY_REPEATS:
+        return ()
+    return ("Many sites are in several folds, so the errors and intervals hold for revisits, not for new places.",)
 
 
 def _some(points: np.ndarray, rng: np.random.Generator, most: int = _MOST_PROBES) -> np.ndarray:

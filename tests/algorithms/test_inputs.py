@@ -177,6 +177,36 @@ def test_an_empty_covariate_at_the_new_places_is_refused(run, table):
         run("ols", INPUT=memory_layer(table), **FORMULA, **places)
 
 
+def test_the_coordinates_are_found_among_fields_with_like_names(run, table):
+    degrees = table.assign(lon=15 + (table.x - 5e5) / 8e4, lat=45 + (table.y - 5e6) / 1e5)
+    for name, changed, parameters in (
+        ("'x'", degrees, {}),
+        ("'lon'", degrees.assign(x=degrees.a, y=degrees.b), {"CRS": "EPSG:4326"}),
+        ("'lon'", degrees.assign(y=degrees.b), {"TARGET": "y", "COVARIATES": "a"}),
+    ):
+        changed.to_csv("in.csv", index=False)
+        run("ols", INPUT="in.csv", **FORMULA | parameters)
+        assert any(f"are taken from {name}" in line for line in run.log.lines)
+
+
+def test_class_codes_and_the_reference_class(run, table):
+    codes = np.r_[1, -9999, np.arange(88) % 3 // 2 + 2]
+    run("ols", INPUT=memory_layer(table.assign(sol=codes)), **FORMULA, CATEGORICAL="sol", RESULTS="r.json")
+    results = read_json("r.json")
+    assert (results["n_used"], results["reference_classes"]) == (89, {"sol": "2"})
+    assert list(results["coefficients"])[-2:] == ["sol_1", "sol_3"]
+
+
+def test_the_order_of_the_covariates_does_not_move_the_folds(run, table):
+    first, second = (run("ols", INPUT=memory_layer(table), TARGET="target", COVARIATES=c) for c in ("a;b", "b;a"))
+    assert first["RMSE"] == pytest.approx(second["RMSE"])
+
+
+def test_a_row_far_from_all_others_is_named(run, table):
+    run("ols", INPUT=memory_layer(table.assign(y=table.y.mask(table.index == 4, 0.0))), **FORMULA)
+    assert any("far from all the others (row 5)" in warning for warning in run.log.warnings)
+
+
 def test_null_geometry_keeps_its_row(run, table):
     shapes = [None if row == 3 else f"Point({x} {y})" for row, (x, y) in enumerate(zip(table.x, table.y))]
     run("ols", INPUT=memory_layer(table, shapes=shapes), **FORMULA, OUTPUT="out.gpkg")
@@ -204,6 +234,10 @@ def with_cell(column, value):
         ("compare", None, {"MODELS": "ols,forest"}, "choose from ols"),
         ("compare", None, {"VALIDATION": "field"}, "set FOLD_FIELD"),
         ("compare", None, {"PREDICTIONS": "p.gpkg"}, "set PREDICT_AT"),
+        ("compare", lambda t: t.assign(x=1, y=1, f=t.index % 2), {"FOLD_FIELD": "f"}, "two different locations"),
+        ("compare", None, {"TARGET": "y"}, "apart from the target"),
+        ("compare", lambda t: t.assign(lon=t.a, lat=t.b), {}, "several pairs"),
+        ("kriging", None, {"NUGGET": "0,5"}, "NUGGET cannot be '0,5'"),
         ("gwr", None, {"KERNEL": "box"}, "choose from exponential"),
         ("gwr", None, {"BANDWIDTH_TYPE": "adaptive", "BANDWIDTH": 500}, "90"),
         ("gwr", None, {"SURFACES": "s.tif", "CELL_SIZE": 0.01}, "raster cells and the limit is"),

@@ -10,7 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from qgis.core import QgsProcessingFeedback, QgsProcessingUtils, QgsVectorLayer
+from qgis.core import (
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProcessingUtils,
+    QgsProject,
+    QgsVectorLayer,
+    QgsVectorLayerJoinInfo,
+)
 
 from qgis_support import Refused, memory_layer, read_layer, save_layer
 from support import CASES, noisy_table
@@ -86,6 +93,44 @@ def test_an_output_never_replaces_an_input_or_another_output(run, base, tmp_path
         run("ols", INPUT=tmp_path / source, **OLS, **outputs)
     assert {name for name in files(tmp_path) if not name.endswith(("-wal", "-shm"))} == before
     assert len(read_layer(tmp_path / source)) == len(base)
+
+
+def test_an_input_is_protected_however_it_is_reached(run, base, tmp_path):
+    package, project = tmp_path / "in.gpkg", QgsProject.instance()
+    save_layer(memory_layer(base[:9]), package, "wells")
+    save_layer(memory_layer(base), package, "samples")
+    samples, joining = QgsVectorLayer(f"{package}|layername=samples", "samples"), memory_layer(base)
+    project.addMapLayers([samples, joining])
+    samples.selectByIds([*range(50)])
+    join = QgsVectorLayerJoinInfo()
+    join.setJoinLayer(samples)
+    join.setJoinFieldName("x")
+    join.setTargetFieldName("x")
+    joining.addJoin(join)
+    selection = QgsProcessingFeatureSourceDefinition(samples.id(), True)
+    query = QgsVectorLayer(f"?layer_ref={samples.id()}:s&query=select * from s", "query", "virtual")
+    for source in (selection, joining, query, f"{package}|layerid=1"):
+        with pytest.raises(Refused, match="would overwrite INPUT"):
+            run("ols", INPUT=source, **OLS, OUTPUT=f"{package}|layername=samples")
+    run("ols", INPUT=selection, **OLS, REPORT="report.html")
+    assert "its selected features.\nqgis_process" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    project.removeAllMapLayers()
+
+
+def test_a_workbook_with_several_sheets_is_not_replaced(run, base):
+    with pd.ExcelWriter("book.xlsx") as book:
+        for sheet in ("2023", "2024"):
+            base.to_excel(book, sheet_name=sheet)
+    with pytest.raises(Refused, match="all the layers of book"):
+        run("ols", INPUT=memory_layer(base), **OLS, OUTPUT="book.xlsx")
+
+
+def test_the_style_of_a_data_set_with_the_same_name_stays(run, base, tmp_path):
+    source = save_layer(memory_layer(base), tmp_path / "soil.shp")
+    QgsVectorLayer(source).saveNamedStyle(str(tmp_path / "soil.qml"))
+    before = (tmp_path / "soil.qml").read_bytes()
+    run("gwr", INPUT=source, **OLS, SURFACES="soil.tif", OUTPUT="soil.geojson", CELL_SIZE=100)
+    assert (tmp_path / "soil.qml").read_bytes() == before
 
 
 def test_other_layers_of_a_geopackage_stay(run, base, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from osgeo import gdal, osr
-from qgis.core import QgsRasterLayer
+from qgis.core import QgsRasterLayer, QgsRectangle
 
 from qgis_support import Refused, memory_layer, read_json, read_layer, read_raster, save_layer, write_raster
 from spatialregression.core.options import PREDICTION_FIELDS
@@ -66,14 +66,21 @@ def test_a_raster_in_another_crs_is_read_in_place(run, landscape):
     np.testing.assert_allclose(cells.pred, truth(cells.x, cells.y), atol=1e-5)
 
 
-def test_polygons_take_the_mean_of_a_raster(run, tmp_path):
+@pytest.mark.parametrize("kind", ["NoData", "mask band", "longitudes past 180"])
+def test_polygons_take_the_mean_of_a_raster(run, tmp_path, kind):
     cells = np.random.default_rng(0).normal(size=(20, 20))
     cells[0, 0] = -9999
-    raster = write_raster(tmp_path / "r.tif", cells, WEST, NORTH, 100, no_data=-9999)
+    west, north, size, epsg = (-100, 40, 1, 4326) if "180" in kind else (WEST, NORTH, 100, 32633)
+    raster = write_raster(tmp_path / "r.tif", cells, west % 360 if "180" in kind else west, north, size, epsg, -9999)
+    if kind == "mask band":
+        masked = gdal.Open(write_raster(tmp_path / "r.tif", np.maximum(cells, -7), west, north, size), gdal.GA_Update)
+        masked.CreateMaskBand(gdal.GMF_PER_DATASET)
+        masked.GetRasterBand(1).GetMaskBand().WriteRaster(0, 0, 20, 20, (255 * (cells > -7)).astype("u1").tobytes())
+        del masked
     means = np.nanmean(np.where(cells == -9999, np.nan, cells).reshape(5, 4, 5, 4), axis=(1, 3)).ravel()
-    corners = [(WEST + 400 * column, NORTH - 400 * row) for row in range(5) for column in range(5)]
-    squares = [f"Polygon(({x} {y}, {x + 400} {y}, {x + 400} {y - 400}, {x} {y - 400}, {x} {y}))" for x, y in corners]
-    layer = memory_layer(pd.DataFrame({"target": 3 * means}), shapes=squares, kind="Polygon")
+    corners = [(west + 4 * size * column, north - 4 * size * row) for row in range(5) for column in range(5)]
+    squares = [QgsRectangle(x, y - 4 * size, x + 4 * size, y).asWktPolygon() for x, y in corners]
+    layer = memory_layer(pd.DataFrame({"target": 3 * means}), f"EPSG:{epsg}", squares, "Polygon")
     run("ols", INPUT=layer, TARGET="target", RASTERS=[raster], RESULTS="r.json")
     assert read_json("r.json")["coefficients"]["r"]["estimate"] == pytest.approx(3)
     assert read_json("r.json")["r2"] == pytest.approx(1)
@@ -111,6 +118,47 @@ def test_map_features_and_one_run_agree(run, tmp_path, model):
     features = read_layer("new.gpkg")[FIELDS]
     np.testing.assert_allclose(read_layer("once.gpkg")[FIELDS], features, atol=1e-9)
     np.testing.assert_array_equal(read_raster("map.tif")[FIELDS], features.astype(np.float32))
+
+
+def test_each_band_is_its_own_covariate_and_displaces_no_field(run, tmp_path):
+    rng = np.random.default_rng(0)
+    parts = [write_raster(tmp_path / f"{at}.tif", rng.normal(size=(9, 9)), WEST, NORTH, 1200) for at in range(3)]
+    stack = gdal.BuildVRT("stack.vrt", parts, separate=True)
+    for number, description in enumerate(("ndvi", "ndvi", "a"), 1):
+        stack.GetRasterBand(number).SetDescription(description)
+    del stack
+    layer = memory_layer(noisy_table(60))
+    outputs = {"OUTPUT": "fit.gpkg", "PREDICTIONS": "new.gpkg", "RESULTS": "r.json", "MODEL": "m.srmodel"}
+    run("ols", INPUT=layer, **FORMULA, RASTERS=["stack.vrt"], PREDICT_AT=layer, **outputs)
+    assert read_json("r.json")["covariates"] == ["a", "b", "stack_1", "stack_2", "stack_a"]
+    np.testing.assert_allclose(read_layer("new.gpkg").pred, read_layer("fit.gpkg").fitted)
+    with pytest.raises(Refused, match="would overwrite RASTERS"):
+        run("predictraster", MODEL="m.srmodel", RASTERS=["stack.vrt"], OUTPUT=parts[1])
+
+
+def test_a_map_from_rasters_whose_longitudes_start_at_minus_180_and_at_0(run, tmp_path):
+    longitudes = np.tile(np.arange(-175.0, 180, 10), (18, 1))
+    rasters = [
+        write_raster(tmp_path / "a.tif", longitudes, -180, 90, 10, 4326),
+        write_raster(tmp_path / "b.tif", np.roll(longitudes, 18, axis=1) ** 2, 0, 90, 10, 4326),
+    ]
+    table = noisy_table(30).assign(x=lambda t: t.a - 95, y=lambda t: t.b + 40, target=lambda t: t.a + t.b)
+    run("ols", INPUT=memory_layer(table, "EPSG:4326"), **FORMULA, MODEL="m.srmodel")
+    mask = memory_layer(table[:1], "EPSG:4326", [QgsRectangle(-120, 30, -80, 50).asWktPolygon()], "Polygon")
+    for order, area, count in ((rasters, {}, 648), (rasters[::-1], {}, 648), (rasters, {"MASK": mask}, 8)):
+        run("predictraster", MODEL="m.srmodel", RASTERS=order, **area, OUTPUT="map.tif")
+        cells = read_raster("map.tif")
+        longitude = (cells.x + 180) % 360 - 180
+        assert len(cells) == count
+        np.testing.assert_allclose(cells.pred, longitude + longitude**2, rtol=1e-6)
+
+
+def test_places_far_from_every_sample_are_not_applicable(run):
+    table = noisy_table(60)
+    swapped = memory_layer(table.assign(x=table.y, y=table.x))
+    run("gwr", INPUT=memory_layer(table), **FORMULA, PREDICT_AT=swapped, PREDICTIONS="new.gpkg")
+    assert not read_layer("new.gpkg").applicable.any()
+    assert any("not swapped" in warning for warning in run.log.warnings)
 
 
 def test_tiles_extent_and_mask(run):

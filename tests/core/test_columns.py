@@ -27,6 +27,7 @@ def test_the_other_columns_settle_what_a_separator_means():
     assert Columns({"v": ["1,234"], "w": ["0,5"]}).numbers("v")[0] == 1.234
     assert Columns({"v": ["1,234"], "w": ["0.5"]}).numbers("v")[0] == 1234
     assert Columns({"v": ["1.234"], "w": ["0,5"]}).numbers("v")[0] == 1234
+    assert Columns({"v": ["1.234"]}, others=[["0,5"]]).numbers("v")[0] == 1234
     with pytest.raises(InputError, match="decimals or thousands"):
         Columns({"v": ["1,234"], "w": ["5"]}).numbers("v")
 
@@ -39,6 +40,11 @@ def test_the_other_columns_settle_what_a_separator_means():
         (["NA", "None", "forest"], True),
         (["1_2", "1_3"], True),
         (["4a", "4b", "5"], True),
+        (["0-10 cm", "10-30 cm", "30-60 cm"], True),
+        ([f"zone {number}" for number in range(20)], True),
+        ([f"{number}%" for number in range(20)], False),
+        ([f"${number},000" for number in range(1, 20)], False),
+        ([f"2024-05-{day}" for day in range(10, 30)], False),
     ],
 )
 def test_classes_are_told_from_numbers(cells, is_class):
@@ -54,7 +60,14 @@ def test_a_class_has_one_spelling_in_every_format():
 
 @pytest.mark.parametrize(
     ("values", "code"),
-    [([3, 8, -9999], True), ([3, 8, 999], True), ([800, 1200, 999], False), ([-12_000, 40, -9999], False)],
+    [
+        ([3, 8, -9999], True),
+        ([-14, 5600, -9999], True),
+        ([9, 21, np.float32(-999.9)], True),
+        ([3, 8, 999], True),
+        ([800, 1200, 999], False),
+        ([-12_000, 40, -9999], False),
+    ],
 )
 def test_a_no_data_code_must_be_far_from_the_other_values(values, code):
     assert no_data_codes(np.array(values, dtype=float)).tolist() == [False, False, code]

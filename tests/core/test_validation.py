@@ -116,6 +116,58 @@ def test_a_transformed_target_is_predicted_without_bias(transform):
     assert fit.predict(np.zeros((1, 2)), np.zeros((1, 2)))[0] == pytest.approx(true_mean, rel=0.012)
 
 
+def test_one_extrapolated_row_neither_sets_the_correction_nor_explodes():
+    table = noisy_table(300)
+    table["target"] = np.exp(5 + 0.5 * table.a - 0.5 * table.b + np.random.default_rng(1).normal(0, 0.3, 300))
+    table.loc[0, "b"] = 60
+    fit = Fit(Recipe("ols", transform="log"), sample_of(table))
+    assert fit.fitted().mean() == pytest.approx(table.target.mean(), rel=0.1)
+    assert fit.predict(np.array([[500.0, 0]]), np.zeros((1, 2)))[0] < 15 * table.target.max()
+
+
+def test_a_root_transform_keeps_absences_near_zero():
+    table, rng = noisy_table(600), np.random.default_rng(1)
+    table["target"] = np.where(table.a < 0, 0, rng.poisson(rng.gamma(1, 9, 600)))
+    fit = Fit(Recipe("rf", {"trees": 30}, "sqrt"), sample_of(table))
+    assert fit.fitted()[fit.sample.values[:, 0] < -0.3].max() < 0.3
+    assert fit.fitted().mean() == pytest.approx(table.target.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize(("transform", "inverse"), [("log", np.exp), ("sqrt", np.square)])
+def test_a_variance_comes_back_in_the_original_units(transform, inverse):
+    drawn = inverse(np.random.default_rng(0).normal(2, 0.5, 400_000))
+    found = Recipe("kriging", transform=transform).unscaled_variance(np.array(0.25), drawn.mean())
+    assert found == pytest.approx(drawn.var(), rel=0.02)
+
+
+def test_a_weak_covariate_far_outside_its_range_is_not_applicable():
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    applicability = Applicability(X, np.array([1, 1, 1, 1, 1, 0.0]), np.arange(300) % 5)
+    assert applicability(X)[1].all()
+    assert not applicability(X + np.eye(6)[5] * 10)[1].any()
+
+
+def test_revisits_with_gps_scatter_share_a_fold_and_are_named():
+    plots = noisy_table(60)
+    visits = plots.loc[np.repeat(plots.index, 5)].reset_index(drop=True)
+    visits[["x", "y"]] += np.random.default_rng(0).normal(0, 2, (300, 2))
+    ids = Validation().split(visits[["x", "y"]].to_numpy()).ids[0].reshape(60, 5)
+    assert (ids == ids[:, :1]).all()
+    assert "only 60 sites" in sample_of(visits).warnings[0]
+    assert "revisits" in Validation().split(visits[["x", "y"]].to_numpy(), np.arange(300) % 5).warnings[0]
+    assert not sample_of(noisy_table(300)).warnings
+
+
+def test_expected_counts_are_no_skill_of_the_model():
+    table, rng = noisy_table(150), np.random.default_rng(0)
+    table["people"] = rng.lognormal(9, 1.2, 150)
+    table["target"] = rng.poisson(0.002 * table.people)
+    outcome, _ = analyse(
+        sample_of(table, offset="people"), Recipe("gwrpoisson"), Validation(), Wanted(False, False, False)
+    )
+    assert any("hardly better than one rate" in warning for warning in outcome.warnings)
+
+
 def test_importance_and_partial_dependence_recover_the_truth():
     table = noisy_table(500)
     table["target"] = 3 * table.a
