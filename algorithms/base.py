@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from qgis import utils
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingException,
@@ -129,7 +131,13 @@ class Algorithm(QgsProcessingAlgorithm):
             message = tr("There is not enough memory for this run; use fewer rows, covariates or threads.")
         except OSError as error:
             message = f"A file could not be read or written ({error}); check the path and the free space on the disk."
-        raise QgsProcessingException(message)
+        raise QgsProcessingException(self._with_labels(message) if utils.iface else message)
+
+    def _with_labels(self, message: str) -> str:
+        """A dialog shows a parameter's label, where a message gives its name."""
+        labels = {parameter.name.upper(): tr(parameter.label) for parameter in self.parameters}
+        named = filter(labels.get, dict.fromkeys(re.findall(r"\b[A-Z_]+\b", message)))
+        return "\n".join([message, *(f"{name} = {labels[name]}" for name in named)])
 
     def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, Any]:
         from .styles import apply_and_store

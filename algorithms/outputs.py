@@ -6,28 +6,24 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from osgeo import gdal
 from qgis.core import (
     QgsDataSourceUri,
     QgsProcessing,
     QgsProcessingContext,
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
-    QgsProviderRegistry,
     QgsVectorFileWriter,
-    QgsVectorLayer,
 )
 
 from ..core.errors import InputError
 from ..core.progress import checkpoint
 from . import geopackage
-from .gdal_errors import gdal_errors
 from .parameters import Output
+from .storage import has_several_layers, same_file, stored_in
 
 if TYPE_CHECKING:
     from .run import Run
@@ -154,12 +150,12 @@ class Outputs:
                 continue
             if parameter.kind == "model":
                 taken.append((other, Path(run[other]), ""))
-            taken += [(other, *place) for layer in run.layers(other) for place in _stored_in(layer, run.context)]
+            taken += [(other, *place) for layer in run.layers(other) for place in stored_in(layer, run.context)]
         for other, other_path, other_layer in taken:
             own_layer = destination.layer and other_layer and destination.layer.lower() != other_layer.lower()
-            if _same_file(path, other_path) and not own_layer:
+            if same_file(path, other_path) and not own_layer:
                 raise InputError(f"{name.upper()} would overwrite {other.upper()} ({path.name}); choose another path.")
-        if self._declared[name].kind == "layer" and not destination.is_geopackage and _has_several_layers(path):
+        if self._declared[name].kind == "layer" and not destination.is_geopackage and has_several_layers(path):
             raise InputError(f"{name.upper()} would replace all the layers of {path.name}; choose another path.")
         folder = next(parent for parent in path.parents if parent.exists())
         if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -171,39 +167,6 @@ class Outputs:
             title = value.destinationName or self._run.algorithm.parameterDefinition(name.upper()).description()
             details = QgsProcessingContext.LayerDetails(title, value.destinationProject, name.upper())
             self._run.context.addLayerToLoadOnCompletion(place, details)
-
-
-def _stored_in(layer: Any, context: Any) -> Iterator[tuple[Path, str]]:
-    """Every file that a layer reads, with the layer in it if that is known: through joins, queries and VRTs too."""
-    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    if parts.get("path"):
-        path = Path(parts["path"])
-        yield path, parts.get("layerName") or ("" if parts.get("layerId") else geopackage.first_layer(path))
-        if path.suffix.lower() == ".vrt":
-            with gdal_errors(path.name):
-                sources = gdal.OpenEx(str(path)).GetFileList()
-            yield from ((Path(source), "") for source in sources)
-    if isinstance(layer, QgsVectorLayer):
-        queried = [context.getMapLayer(link.layerId()) for link in layer.dataProvider().dependencies()]
-        for source in filter(None, [*queried, *(join.joinLayer() for join in layer.vectorJoins())]):
-            yield from _stored_in(source, context)
-
-
-def _has_several_layers(path: Path) -> bool:
-    is_container = path.is_file() and path.suffix.lower() in (".sqlite", ".xlsx", ".ods")
-    return is_container and len(QgsProviderRegistry.instance().querySublayers(str(path))) > 1
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists() and first.samefile(second):
-        return True
-    # A Shapefile is several files.
-    parts = {first.suffix.lower(), second.suffix.lower()} <= {".shp", ".dbf", ".shx"}
-    return (
-        first.resolve().with_suffix("") == second.resolve().with_suffix("")
-        if parts
-        else first.resolve() == second.resolve()
-    )
 
 
 def _put_in_place(destination: Destination, staged: Path) -> str:

@@ -13,9 +13,7 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
     QgsFields,
-    QgsProcessingUtils,
     QgsProviderRegistry,
-    QgsVectorLayer,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import Qt, QVariant
@@ -27,19 +25,10 @@ from ..core.columns import Columns, fold_name, listed, shown
 from ..core.errors import InputError
 from ..core.geometry import same_map
 from ..core.progress import advance, checkpoint
-from . import compat, shapes
+from . import compat, headers, shapes
 from .frames import fit_degrees, misfit, wgs84
 from .run import Run
 
-_LONGITUDES = ("longitude", "lon", "long", "lng", "decimallongitude")
-_LATITUDES = ("latitude", "lat", "decimallatitude")
-_COORDINATE_NAMES = (
-    (("x",), ("y",)),
-    (("easting", "east", "utmx", "utme"), ("northing", "north", "utmy", "utmn")),
-    (("xcoord", "coordx", "pointx", "coordsx1"), ("ycoord", "coordy", "pointy", "coordsx2")),
-    (_LONGITUDES, _LATITUDES),
-)
-_MOST_TITLE_LINES = 20
 _ROWS_THAT_SHOW_THE_DECIMAL_MARK = 200
 _BATCH = 5000
 
@@ -64,9 +53,7 @@ class Table:
             # QGIS gives a selection in no particular order.
             self.features.sort(key=lambda feature: feature.id())
         if not self.has_geometry:
-            self._find_header(
-                [header_holds] if header_holds else [name for names, _ in _COORDINATE_NAMES for name in names]
-            )
+            self._find_header([header_holds] if header_holds else headers.X_NAMES)
         if not self.features:
             raise InputError(f"{shown(self.name)} has no rows; check the layer, its filter and its selection.")
         self._own_crs, self._like = source.sourceCrs(), like
@@ -143,11 +130,7 @@ class Table:
         if all(given) and (self._parameter == "input" or all(map(self.has, given))):
             return given
         target = self._run.get("target") or self._run.get("field") if self._parameter == "input" else None
-        by_key = {_key(name): name for name in reversed(self.fields.names()) if _key(name) != _key(target or "")}
-        found = (
-            [next((by_key[key] for key in keys if key in by_key), "") for keys in pair] for pair in _COORDINATE_NAMES
-        )
-        pairs = [pair for pair in found if all(pair)]
+        pairs = headers.coordinate_pairs(self.fields.names(), but=target or "")
         if not pairs:
             raise InputError(
                 f"{shown(self.name)} has no geometry, and no pair of its fields ({listed(self.fields.names())}) is "
@@ -161,7 +144,7 @@ class Table:
         """The pair that suits a known CRS, or the first if all give the same map."""
         crs = self._stated_crs or self._like
         if crs and crs.isValid():
-            pairs = [pair for pair in pairs if _named_as_degrees(pair) == crs.isGeographic()] or pairs
+            pairs = [pair for pair in pairs if headers.named_as_degrees(pair) == crs.isGeographic()] or pairs
         columns = self._columns({name: self._index(name) for pair in pairs for name in pair})
         first, *others = (np.column_stack([read_numbers(columns, name, []) for name in pair]) for pair in pairs)
         if not all(same_map(first, other) for other in others):
@@ -185,7 +168,11 @@ class Table:
                 self._run.warnings.append(f"CRS was not used, because the layer has its own ({own.authid()}).")
         # Fields called longitude and latitude in the training table too share its datum.
         like = self._like if self._like and self._like.isValid() else None
-        by_name = wgs84() if _named_as_degrees(self._coordinate_fields) and not (like and like.isGeographic()) else None
+        by_name = (
+            wgs84()
+            if headers.named_as_degrees(self._coordinate_fields) and not (like and like.isGeographic())
+            else None
+        )
         crs = own or stated or by_name or like or QgsCoordinateReferenceSystem()
         if reason := misfit(self.xy, crs):
             raise InputError(
@@ -201,20 +188,20 @@ class Table:
 
     def _find_header(self, expected: list[str]) -> None:
         """Use the real header where a title stands above it, or GDAL took it for data."""
-        wanted = set(map(_key, expected))
-        if wanted & set(map(_key, self.fields.names())):
+        wanted = set(map(headers.key, expected))
+        if wanted & set(map(headers.key, self.fields.names())):
             return
         # Reading the file again would lose a selection.
         for layer in () if self._run.is_selection(self._parameter) else self._run.layers(self._parameter):
             path = Path(
                 QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path") or ""
             )
-            if path.suffix.lower() in (".csv", ".tsv") and (below := _below_title(path, wanted)):
+            if path.suffix.lower() in (".csv", ".tsv") and (below := headers.below_title(path, wanted)):
                 self.fields, self.features = below.fields(), _read(below.getFeatures(), below)
                 return
-        for position, feature in enumerate(self.features[:_MOST_TITLE_LINES]):
+        for position, feature in enumerate(self.features[: headers.MOST_TITLE_LINES]):
             cells = [_plain(cell) for cell in feature.attributes()]
-            if wanted & {_key(cell) for cell in cells if isinstance(cell, str)}:
+            if wanted & {headers.key(cell) for cell in cells if isinstance(cell, str)}:
                 fields = QgsFields()
                 for field, cell in zip(self.fields, cells):
                     if cell is not None and str(cell) not in fields.names():
@@ -222,20 +209,6 @@ class Table:
                     fields.append(field)
                 self.fields, self.features = fields, self.features[position + 1 :]
                 return
-
-
-def _below_title(path: Path, wanted: set[str]) -> QgsVectorLayer | None:
-    """A copy of a CSV file from the line on which GDAL finds a wanted name in the header."""
-    with path.open("rb") as file:
-        lines = list(islice(file, _MOST_TITLE_LINES + 2))
-        for start in range(1, min(len(lines), _MOST_TITLE_LINES)):
-            copy = Path(QgsProcessingUtils.generateTempFilename(path.name))
-            copy.write_bytes(b"".join(lines[start:]))
-            if wanted & set(map(_key, QgsVectorLayer(str(copy), "", "ogr").fields().names())):
-                whole = Path(QgsProcessingUtils.generateTempFilename(path.name))
-                whole.write_bytes(b"".join(lines[start:]) + file.read())
-                return QgsVectorLayer(str(whole), "", "ogr")
-    return None
 
 
 def _read(iterator: Any, source: Any) -> list[Any]:
@@ -246,14 +219,6 @@ def _read(iterator: Any, source: Any) -> list[Any]:
         limits.refuse_above(len(features), limits.ROWS, "or more rows", "use a part of the layer")
         advance(min(len(features) / expected, 1))
     return features
-
-
-def _named_as_degrees(pair: list[str]) -> bool:
-    return bool(pair) and _key(pair[0]) in _LONGITUDES and _key(pair[1]) in _LATITUDES
-
-
-def _key(name: str) -> str:
-    return "".join(filter(str.isalnum, fold_name(name)))
 
 
 def _plain(cell: Any) -> Any:
