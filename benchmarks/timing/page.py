@@ -97,8 +97,14 @@ def _misses(results: dict[str, Any]) -> list[str]:
     causes = tomllib.loads(_CAUSES.read_text(encoding="utf-8"))
     explained: dict[str, list[str]] = {}
     for name, result in results.items():
-        unknown = result["failure"].splitlines()[-1] if "failure" in result else "The cause is not known."
-        cause = next((text for pattern, text in causes.items() if fnmatch(name, pattern)), unknown)
+        failures = [part["failure"] for part in (result, *result.get("rows", ())) if "failure" in part]
+        # A cause that is written for a pattern explains slowness, not a wrong answer or a crash.
+        if not all(row.get("agree", True) for row in result.get("rows", ())):
+            cause = causes.get(name, "The answers differ.")
+        elif failures:
+            cause = causes.get(name, failures[0].splitlines()[-1])
+        else:
+            cause = next((text for key, text in causes.items() if fnmatch(name, key)), "The cause is not known.")
         explained.setdefault(" ".join(cause.split()), []).append(f"`{name}`")
     return [f"- {', '.join(names)}: {cause}" for cause, names in explained.items()]
 
