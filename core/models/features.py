@@ -16,6 +16,7 @@ NEIGHBOUR_COUNTS = (3, 10, 30)
 MOST_CONTRASTS = 8
 ROWS_PER_CONTRAST = 40
 CORRELATED = 0.6
+WILD_GAP = 20
 
 
 class Unskew:
@@ -86,6 +87,29 @@ class Standardiser:
         )
 
 
+class Tamer:
+    """Moves values that lie many ranges from all the others, such as a code of -9999, to the edge of the others.
+
+    One such value would flatten its whole column for a kernel. A long tail has no such gap, and is kept.
+    """
+
+    def __init__(self, X: Floats) -> None:
+        self.low = np.array([-_highest_sane(-column) for column in X.T])
+        self.high = np.array([_highest_sane(column) for column in X.T])
+
+    def __call__(self, X: Floats) -> Floats:
+        edge = np.clip(X, self.low, self.high)
+        return np.where(np.abs(X - edge) > WILD_GAP * (self.high - self.low), edge, X)
+
+
+def _highest_sane(values: Floats) -> float:
+    ordered, tail = np.sort(values), len(values) // 20 + 1
+    bottom, top = ordered[tail], ordered[-tail - 1 :]
+    if top[0] <= bottom:
+        return ordered[-1]
+    return top[np.argmax(np.r_[np.diff(top) > WILD_GAP * (top[:-1] - bottom), True])]
+
+
 class Evened:
     """The covariates without skew or long tails, and contrasts between those that are most alike.
 
@@ -94,7 +118,8 @@ class Evened:
     """
 
     def __init__(self, X: Floats) -> None:
-        self.warps = [Unskew(column) for column in X.T]
+        self.tame = Tamer(X)
+        self.warps = [Unskew(column) for column in self.tame(X).T]
         self.centre, self.scale = centre_and_scale(self._warp(X))
         standard = (self._warp(X) - self.centre) / self.scale
         pairs = np.triu_indices(X.shape[1], 1)
@@ -105,7 +130,7 @@ class Evened:
         self.first, self.second, self.correlation = pairs[0][chosen], pairs[1][chosen], correlation[chosen]
 
     def _warp(self, X: Floats) -> Floats:
-        return np.array([warp(column) for warp, column in zip(self.warps, X.T)]).reshape(X.shape[::-1]).T
+        return np.array([warp(column) for warp, column in zip(self.warps, self.tame(X).T)]).reshape(X.shape[::-1]).T
 
     def __call__(self, X: Floats) -> tuple[Floats, Floats]:
         """The covariates and the contrasts, each with a variance of about 1."""
@@ -122,10 +147,10 @@ class ProcessView:
 
     def __init__(self, rows: Rows, evened: Evened, contrasts: bool) -> None:
         self.evened, self.contrasts = evened, contrasts
-        self.centre, self.scale = centre_and_scale(rows.X)
+        self.centre, self.scale = centre_and_scale(evened.tame(rows.X))
 
     def __call__(self, rows: Rows) -> Inputs:
-        raw = (rows.X - self.centre) / self.scale
+        raw = (self.evened.tame(rows.X) - self.centre) / self.scale
         even, contrasts = self.evened(rows.X)
         return Inputs(
             linear=raw,

@@ -119,8 +119,9 @@ class GeographicalForest(_LocalForest):
 
         best = successive_halving(groves, [(0.08, 2), (0.24, 1)], error)
         self._keep(self._grove(ground, best.neighbours, exact=True) if self.exact else best)
-        self.local_weight_ = self.local_weight
-        if self.local_weight_ is None:
+        if self.local_weight is not None:
+            self.local_weight_ = self.local_weight
+        else:
             overall = self.forest_.out_of_bag()
             self.local_weight_ = round(self._blend(y - overall, self._out_of_bag() - overall)[0], 2)
 

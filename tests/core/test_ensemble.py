@@ -11,7 +11,7 @@ from spatialregression.core.errors import InputError
 from spatialregression.core.models import ensemble, members
 from spatialregression.core.models.boosting import Boosting
 from spatialregression.core.models.ensemble import Ensemble, blend_weights
-from spatialregression.core.models.features import Evened, Rows, Surroundings, Unskew
+from spatialregression.core.models.features import Evened, Rows, Surroundings, Tamer, Unskew
 from spatialregression.core.models.table import MODELS
 from spatialregression.core.models.trees import Forest
 from support import case
@@ -59,6 +59,21 @@ def test_no_prediction_passes_a_limit_that_many_rows_share():
     X, y, coords, _ = landscape(80)
     new, _, places, _ = landscape(300, seed=1)
     assert Ensemble().fit(X, np.maximum(y, 0), coords).predict(3 * new, places).min() >= -1e-6
+
+
+def test_a_code_for_missing_values_spoils_neither_the_fit_nor_its_own_prediction(fitted):
+    X, y, coords, _ = landscape(200)
+    new, _, places, truth = landscape(1000, seed=1)
+    X[:2, 0] = -9999
+    spoilt = Ensemble().fit(X, y, coords)
+    assert rmse(spoilt.predict(new, places), truth) < 1.5 * rmse(fitted.predict(new, places), truth)
+    new[:, 1] = 1e6
+    assert np.abs(spoilt.predict(new, places)).max() < 2 * np.abs(y).max()
+
+
+def test_long_tails_rare_classes_and_plain_extrapolation_are_not_tamed():
+    X = np.c_[np.random.RandomState(0).lognormal(0, 2.5, 500), np.arange(500) == 7]
+    np.testing.assert_array_equal(Tamer(X)(np.r_[X, 5 * X]), np.r_[X, 5 * X])
 
 
 def test_large_data_holds_out_one_fold_and_the_rest_on_demand(monkeypatch):
