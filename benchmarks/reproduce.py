@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from itertools import chain
 from pathlib import Path
 
 from reproduction import advice, santibanez, wiedemann
@@ -56,6 +57,10 @@ def main() -> None:
             "The advice tree": advice.sections(tables),
         }
     arguments.output.write_text(page(chapters, arguments.effort), encoding="utf-8")
+    for section in chain(*chapters.values()):
+        for path, svg in section.charts.items():
+            (arguments.output.parent / path).parent.mkdir(exist_ok=True)
+            (arguments.output.parent / path).write_text(svg, encoding="utf-8")
 
 
 if __name__ == "__main__":

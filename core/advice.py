@@ -16,9 +16,11 @@ from .losh import mean_losh
 from .variogram import fit_variogram, sample_variogram
 
 # Each answer is yes from its threshold upwards. `benchmarks/reproduce.py` shows how they were set.
-THRESHOLDS = {"dense": 10.0, "nonlinear": 0.03, "nonstationary": 0.03}
+THRESHOLDS = {"dense": 1.0, "nonlinear": 0.02, "nonstationary": 0.03}
 
 _PROBES = 1000
+# Fewer samples cannot show a range, and its absence must not make them count as dense.
+_FEWEST_ROWS = 30
 _REASONS = {
     "kriging": "The samples are dense, the relationship is curved and it changes across the map, "
     "so use a forest with kriged residuals.",
@@ -66,6 +68,8 @@ def _question(name: str, value: float | None, evidence: str) -> dict[str, Any]:
 
 def _density(y: Floats, coords: Floats) -> tuple[float | None, str]:
     """The median number of other samples within the range of the target's variogram."""
+    if len(y) < _FEWEST_ROWS:
+        return None, "too few samples for a variogram"
     try:
         variogram = fit_variogram(sample_variogram(y, coords))
     except InputError:

@@ -13,7 +13,7 @@ from .experiments import FRESH_POINTS
 from .page import Section, by_model, scope, table
 
 CANDIDATES = {
-    "dense": (5, 10, 20, 40, 80),
+    "dense": (0, 1, 2, 5, 10, 20, 40),
     "nonlinear": (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3),
     "nonstationary": (0, 0.01, 0.02, 0.03, 0.05, 0.1),
 }
@@ -23,6 +23,7 @@ MEANINGS = {
     "nonstationary": "Share of the OLS error that `gwr` removes",
 }
 NEAR = 0.05
+AS_GOOD = 0.001
 
 
 class Trial:
@@ -43,9 +44,10 @@ class Trial:
 
 
 def best_thresholds(trial: Trial) -> dict[str, float]:
-    """The candidates with the least mean excess error; among equals the highest, which favour simple models."""
+    """The highest candidates, which favour simple models, whose mean excess error is all but the least."""
     options = [dict(zip(CANDIDATES, values)) for values in product(*CANDIDATES.values())]
-    return min(reversed(options), key=lambda thresholds: round(trial.regret(thresholds).mean(), 9))
+    regrets = np.array([trial.regret(thresholds).mean() for thresholds in options])
+    return options[np.flatnonzero(regrets <= regrets.min() + AS_GOOD)[-1]]
 
 
 def _line(name: str, excess: pd.Series) -> list[str]:
@@ -71,22 +73,29 @@ def sections(tables: dict[str, pd.DataFrame]) -> list[Section]:
                 "The tree advises a forest if the samples are dense and the process non-linear, and a linear model "
                 "otherwise; if the process is non-stationary, `kriging` or `gwr` in place of `rf` or `ols`. Its "
                 "questions are measured by five-fold validation within the n training points. The seven models are "
-                f"then scored on {FRESH_POINTS:,} fresh points.",
-                f"The thresholds are the candidates with the least mean excess error on {len(setting.excess)} data sets "
-                f"that are not reported below: both processes; {scope(tables['advice-setting'])}",
+                f"then scored on {FRESH_POINTS:,} fresh points. If the target shows no range, every sample counts as "
+                "within it; fewer than 30 samples are never dense.",
+                f"The thresholds are set on {len(setting.excess)} data sets whose scenarios are not reported below: "
+                f"both processes; {scope(tables['advice-setting'])} They are the highest candidates whose mean excess "
+                f"RMSE over the best model is within {100 * AS_GOOD:g} percentage points of the least.",
                 table(
-                    ["Measurement", "Candidates", "Best", "In use"],
+                    ["Measurement", "Candidates", "Chosen", "In the plugin"],
                     [
                         [MEANINGS[name], ", ".join(map(str, values)), f"{best[name]:g}", f"{THRESHOLDS[name]:g}"]
                         for name, values in CANDIDATES.items()
                     ],
                 ),
+                "Density adds little once the forest's gain has been measured. Asking for "
+                f"{CANDIDATES['dense'][-2]} samples within the range instead changes the mean excess there from "
+                f"{setting.regret(best).mean():.1%} to "
+                f"{setting.regret({**best, 'dense': CANDIDATES['dense'][-2]}).mean():.1%}.",
             ],
         ),
         Section(
             "How often the advice is right",
             [
-                f"Both processes; {scope(tables['advice'])} The paper gives no such figure.",
+                f"Both processes; {scope(tables['advice'])} The paper gives no such figure. The simulator is the one "
+                "that set the thresholds, so other kinds of data may fare worse.",
                 table(["Choice", f"Within {NEAR:.0%} of the best of seven", "Mean excess RMSE", "Worst"], lines),
                 "On the real data, where the same folds give the advice and score it:",
                 table(["Data", "Advised", "Best", "Excess RMSE"], real_lines),

@@ -89,7 +89,17 @@ class AdviceTrial(HeterogeneityDesign):
         return {id: {"rmse": rmse(points.y[fresh], held.predicted[0, fresh]), **measured} for id, held in outer.items()}
 
 
-def covariate_moran(nugget: float, draws: int) -> Floats:
+def point_moran(samples: int, draws: int) -> list[float]:
+    """For each draw of the first simulator, the mean Moran's I of its covariates, with the weights that made them."""
+    found = []
+    for draw in range(draws):
+        points = simulate_heterogeneity(samples, seed=scenario_seed(0, {"samples": samples, "repeat": draw + 1}))
+        weights = spatial_weights(points.coords, "idw", 20)
+        found.append(np.mean([global_moran(x, weights)["i"] for x in points.X.T]))
+    return found
+
+
+def polygon_moran(nugget: float, draws: int) -> Floats:
     """The mean Moran's I of the second simulator's covariates, with touching polygons and with the 8 nearest."""
     found = []
     for draw in range(draws):
@@ -104,24 +114,24 @@ def experiments(folder: Path, effort: int = 1) -> dict[str, tuple[SweepDesign, S
     plain, strong = {"noise_pattern": ["uniform"]}, [0.3, 0.4, 0.5]
     corners = {"nonstationarity": [0, 0.5], "noise": [0.1, 0.5], **plain}
     simulations = {
-        "models": (HeterogeneityDesign(samples=[1000], **corners), SEVEN, 5),
-        "noise": (HeterogeneityDesign(samples=[500], nonstationarity=strong, noise=[0.5]), ("gwr", "kriging"), 15),
+        "models": (HeterogeneityDesign(samples=[1000], **corners), SEVEN, 10),
+        "noise": (HeterogeneityDesign(samples=[500], nonstationarity=strong, noise=[0.5]), ("gwr", "kriging"), 100),
         "overfitting": (
             HeterogeneityDesign(samples=[1000], nonstationarity=strong, noise=[0, 0.1, 0.2], **plain),
             ("slx", "gwr"),
-            5,
+            20,
         ),
-        "forests": (HeterogeneityDesign(samples=[100, 500], **corners), ("spatialrf", "grf", "grflocal"), 2),
-        "learners": (AutocorrelationDesign(), (*LEARNERS, "glstrend", "gls"), 2),
+        "forests": (HeterogeneityDesign(samples=[100, 500], **corners), ("spatialrf", "grf", "grflocal"), 5),
+        "learners": (AutocorrelationDesign(), (*LEARNERS, "glstrend", "gls"), 5),
         "advice-setting": (
             AdviceTrial(samples=[40, 200, 700], nonstationarity=[0.05, 0.15, 0.4], noise=[0.05, 0.2, 0.4], **plain),
             SEVEN,
-            1,
+            3,
         ),
         "advice": (
             AdviceTrial(samples=[100, 500, 1000], nonstationarity=[0, 0.3, 0.5], noise=[0.1, 0.3, 0.5], **plain),
             SEVEN,
-            1,
+            3,
         ),
     }
     scaled = {name: (design, models, repeats * effort) for name, (design, models, repeats) in simulations.items()}

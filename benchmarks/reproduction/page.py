@@ -30,6 +30,7 @@ class Section:
     title: str
     blocks: list[str]  # paragraphs and tables
     findings: list[Finding] = field(default_factory=list)
+    charts: dict[str, str] = field(default_factory=dict)  # SVG, by its path relative to the page
 
 
 @dataclass
@@ -82,7 +83,8 @@ def page(chapters: dict[str, list[Section]], effort: int) -> str:
         "# Reproduction of the two papers",
         "This command runs every experiment and writes this page, verdicts included. `DATA` is a folder with the five "
         "data sets of Wiedemann et al., from their repository `mie-lab/spatial_rf_python`, as CSV files with `x`, `y` "
-        "and a `fold` column. `--effort` multiplies the repeats.",
+        "and a `fold` column; without one, the folds are random. `--effort` multiplies the repeats. The papers are "
+        "cited in full under [Simulation](simulation.md#sources).",
         f"```sh\n./run python benchmarks/reproduce.py DATA --checkpoints /tmp/reproduction --effort {effort}\n```",
         f"Run with {libraries}. Every model has its default settings. ± is half a 95% interval over simulated data "
         "sets; a finding is undecided if its interval holds both answers. λ is the non-stationarity and σ the noise of "
@@ -96,6 +98,7 @@ def page(chapters: dict[str, list[Section]], effort: int) -> str:
         blocks.append(f"## {title}")
         for section in sections:
             blocks += [f"### {section.title}", *section.blocks]
+            blocks += [f"![{section.title}]({path})" for path in section.charts]
             blocks += [
                 f"**{VERDICTS[found.holds].strip('*')}: {found.claim}.** {found.reason or 'The cause is not known.'}"
                 for found in section.findings

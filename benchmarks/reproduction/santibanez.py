@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from spatialregression.core.models.table import LEARNERS
+from spatialregression.core.report.sweeps import nugget_chart
+from spatialregression.core.sweep_summary import means
 
-from .experiments import covariate_moran
+from .experiments import polygon_moran
 from .page import Estimate, Finding, Section, by_model, table
 
 NUGGETS = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -22,6 +24,15 @@ BEST_AND_WORST = {
 TITLES = {"r2": "Table 2: R²", "nrmse": "Table 3: NRMSE", "residual_moran": "Table 4: residual Moran's I"}
 TABLE_5 = ((0.675, 0.674, 0.660, 0.640, 0.607, 0.550), (0.065, 0.087, 0.067, 0.081, 0.090, 0.084))
 MORAN_DRAWS = 30
+REASONS = {
+    ("r2", "GLS trend"): "The share of the variation that a plane explains follows from the fields' mean and sill, "
+    "which the paper does not give. It also reports that its GLS had trouble converging.",
+    ("nrmse", "GLS trend"): "The cause is that of its R²: the plane fits our fields better than the paper's.",
+    ("residual_moran", "best learner"): "The paper does not say which polygons are neighbours, nor whether its "
+    "residuals are held out. Ours are; a flexible learner's training residuals keep less of the pattern.",
+    ("residual_moran", "GLS trend"): "The paper's weights are not known, and wider ones give a lower Moran's I: "
+    "see the two in table 5.",
+}
 
 
 def sections(tables: dict[str, pd.DataFrame]) -> list[Section]:
@@ -53,7 +64,9 @@ def scores(rows: pd.DataFrame, measure: str) -> Section:
             0,
             f"{rows['repeat'].max()} repeats at each nugget, each a new data set in five folds; the paper has one data "
             "set for each. Best and worst are among the eight learners and the GLS trend. The paper does not give its "
-            "fields' mean and sill; ours were chosen to give about its R², so that agreement is not independent evidence.",
+            "fields' mean and sill; ours were chosen to give about its R², so that agreement is not independent "
+            "evidence. A finding over all nuggets is reproduced if the two means differ by less than their combined "
+            "intervals; the paper's interval is that of its six figures.",
         )
     leader = found[loss.mean().idxmin()]
     ours = {"best learner": Estimate.of(leader), "GLS trend": Estimate.of(found["glstrend"])}
@@ -61,8 +74,10 @@ def scores(rows: pd.DataFrame, measure: str) -> Section:
     for (name, estimate), published in zip(ours.items(), map(Estimate.of, BEST_AND_WORST[measure])):
         agrees = abs(estimate.mean - published.mean) <= np.hypot(estimate.margin, published.margin)
         claim = f"{TITLES[measure]} of the {name}, over all nuggets"
-        findings.append(Finding(claim, f"{published:.3f}", f"{estimate:.3f}", bool(agrees), "REASON"))
-    return Section(TITLES[measure], blocks, findings)
+        reason = REASONS.get((measure, name), "")
+        findings.append(Finding(claim, f"{published:.3f}", f"{estimate:.3f}", bool(agrees), reason))
+    chart = nugget_chart(means(rows, ["nugget", "model"], [measure]), measure)
+    return Section(TITLES[measure], blocks, findings, {f"images/reproduction-{measure}.svg": chart})
 
 
 def ranking(rows: pd.DataFrame) -> Section:
@@ -84,7 +99,11 @@ def ranking(rows: pd.DataFrame) -> Section:
         ],
         [
             Finding(
-                "The four best learners by R²", ", ".join(LEADERS), ", ".join(top), set(top) == set(LEADERS), "REASON"
+                "The four best learners by R²",
+                ", ".join(LEADERS),
+                ", ".join(top),
+                set(top) == set(LEADERS),
+                "The paper's grids are not known.",
             ),
             *(
                 Finding(
@@ -95,8 +114,16 @@ def ranking(rows: pd.DataFrame) -> Section:
                     reason,
                 )
                 for model, how, reason in (
-                    ("glstrend", "as its trend alone", "REASON"),
-                    ("gls", "with its kriged residual", "REASON"),
+                    (
+                        "glstrend",
+                        "as its trend alone",
+                        "The target is nearly a plane, which trees fit badly from 160 rows, so `rftuned` falls below it. The paper scored with caret, whose R² is the squared correlation; that forgives a forest for pulling its predictions towards the mean. R² here is the share of the squared error removed.",
+                    ),
+                    (
+                        "gls",
+                        "with its kriged residual",
+                        "The coefficients are smooth fields, so what a plane leaves is smooth too, and kriging predicts it from the neighbours. The paper's GLS residuals keep a Moran's I of 0.36 to 0.59, as the trend alone does here, so it most likely scored the trend alone.",
+                    ),
                 )
             ),
         ],
@@ -104,7 +131,7 @@ def ranking(rows: pd.DataFrame) -> Section:
 
 
 def autocorrelation() -> Section:
-    touching, nearest = np.transpose([covariate_moran(nugget, MORAN_DRAWS) for nugget in NUGGETS])
+    touching, nearest = np.transpose([polygon_moran(nugget, MORAN_DRAWS) for nugget in NUGGETS])
     paper, spread = np.array(TABLE_5)
     lines = [
         [f"{nugget:.0%}", f"{mean:.3f} (±{within:.3f})", f"{queen:.3f}", f"{knn:.3f}"]

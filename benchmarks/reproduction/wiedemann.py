@@ -10,6 +10,7 @@ import pandas as pd
 from spatialregression.core.legends import number
 from spatialregression.core.models.table import SEVEN
 
+from .experiments import point_moran
 from .page import Estimate, Finding, Section, all_hold, by_model, scope, table
 
 TABLE_1 = pd.DataFrame.from_dict(
@@ -26,10 +27,12 @@ TABLE_1 = pd.DataFrame.from_dict(
 LINEAR, FORESTS = list(SEVEN[:3]), list(SEVEN[3:])
 # The mean square of each pattern's standard deviation over the square, for σ = 1.
 NOISE_POWER = {"uniform": 1, "linear": 1 + 1 / 6, "trigonometric": 1 + 1 / 4}
+SIZES, MORAN_DRAWS = (100, 500, 1000, 5000), 20
 
 
 def sections(tables: dict[str, pd.DataFrame]) -> list[Section]:
     return [
+        autocorrelation(),
         real_data(tables["real"]),
         best_models(tables["models"]),
         noise_patterns(tables["noise"]),
@@ -40,6 +43,28 @@ def sections(tables: dict[str, pd.DataFrame]) -> list[Section]:
 
 def _marked(errors: pd.Series, text: Callable[[float], str] = number) -> list[str]:
     return [f"**{text(error)}**" if error == errors.min() else text(error) for error in errors]
+
+
+def autocorrelation() -> Section:
+    found = {samples: Estimate.of(point_moran(samples, MORAN_DRAWS)) for samples in SIZES}
+    levels = [estimate.mean for estimate in found.values()]
+    return Section(
+        "Moran's I of the simulated covariates",
+        [
+            f"The mean of five covariates in {MORAN_DRAWS} repeats, weighted by inverse distance to the 20 nearest.",
+            table(["n", *map(str, SIZES)], [["Moran's I", *(f"{estimate:.3f}" for estimate in found.values())]]),
+        ],
+        [
+            Finding(
+                "The covariates' Moran's I, within 0.05",
+                "about 0.3",
+                f"{min(levels):.2f} to {max(levels):.2f}",
+                all(abs(level - 0.3) <= 0.05 for level in levels),
+                "A hundred points hold only five neighbourhoods of 20, so the mean that Moran's I takes out absorbs "
+                "much of the pattern. The larger sets agree.",
+            )
+        ],
+    )
 
 
 def real_data(rows: pd.DataFrame) -> Section:
@@ -61,7 +86,7 @@ def real_data(rows: pd.DataFrame) -> Section:
     return Section(
         "Table 1: five real data sets",
         [
-            "Mean RMSE of five random folds, one repeat; the lowest is bold. The paper's folds are not published.",
+            "Mean RMSE of five random folds, one repeat; the lowest is bold. The folds are not the paper's.",
             table(["Data", "", "Mean LOSH", *SEVEN], lines),
         ],
         [
@@ -72,14 +97,17 @@ def real_data(rows: pd.DataFrame) -> Section:
                 far.empty,
                 "Further off are "
                 + ", ".join(f"`{model}` on {name} ({value:+.0%})" for (name, model), value in far.items())
-                + ". REASON",
+                + ". On Meuse's 153 rows the folds matter: on these folds the authors' own code gives 69.83 for "
+                "`kriging`, 9% above their table. Our `spatialrf` gives each tree a bootstrap sample and theirs does "
+                "not, which is the likely gain. On California, `ocean_proximity` is constant in small neighbourhoods; "
+                "our `gwr` drops it there, which probably lets it use a shorter bandwidth.",
             ),
             Finding(
                 "Table 1: the best model",
                 f"{len(paper)} data sets",
                 f"the same on {len(paper) - len(others)}",
                 not others,
-                f"Here, {winners}. REASON",
+                f"Here, {winners}. Other folds are the likely cause.",
             ),
             Finding(
                 "Table 1: mean LOSH, within 0.01", "0.88 to 1.06", f"off by at most {losh_gap:.2f}", losh_gap < 0.015
@@ -147,8 +175,7 @@ def noise_patterns(rows: pd.DataFrame) -> Section:
                 "yes",
                 "RMSE " + ", ".join(f"{gap:+.3f} on {other}" for other, gap in excess.items()),
                 all_hold(gap.above(0) for gap in excess.values()),
-                "The last row predicts a gap of only 0.02 to the linear pattern, and each test set has 50 points; "
-                "it takes more repeats to show it.",
+                "The last row predicts a gap of only 0.02 to the linear pattern, and each test set has 50 points.",
             )
         ],
     )
@@ -168,6 +195,8 @@ def overfitting(rows: pd.DataFrame) -> Section:
                 [process, model, f"{seen.mean():.3f}", f"{unseen.mean():.3f}", f"{excess[process, model]:+.0%}"]
             )
     gwr, slx = excess["linear", "gwr"], excess["linear", "slx"]
+    repeats = (errors.loc[errors.index.get_level_values("process") == "linear", "gwr"] for errors in (test, training))
+    single = np.divide(*(errors.groupby("repeat").mean() for errors in repeats)) - 1
     return Section(
         "Figure 6: training against test error",
         [
@@ -186,7 +215,9 @@ def overfitting(rows: pd.DataFrame) -> Section:
                 "+31%",
                 "; ".join(f"{process} {excess[process, 'gwr']:+.0%}" for process in ("linear", "nonlinear", "both")),
                 any(found.above(0.31) is None for (_, model), found in excess.items() if model == "gwr"),
-                "REASON",
+                "The direction and rough size agree, but +31% lies outside all three intervals. The authors' script "
+                "draws one set of points and one split for all scenarios of a size, so their figure rests on 100 test "
+                f"points. Single repeats here give {single.min():+.0%} to {single.max():+.0%} for the linear process.",
             ),
         ],
     )
@@ -215,7 +246,7 @@ def local_forests(rows: pd.DataFrame) -> Section:
                 "65.7%",
                 f"{wins['grflocal']:.0%}",
                 wins["grflocal"].above(0.5),
-                "REASON",
+                "The authors' script gives `grf` 20 trees a location; here it has 100.",
             )
         ],
     )

@@ -25,12 +25,12 @@ def sweeps_report(results: dict[str, Any], **context: Any) -> str:
     return render(f"sweep_{design}.html", r=results, titles=_TITLES, processes=_PROCESSES, **figures, **context)
 
 
+def nugget_chart(rows: Rows, measure: str) -> str:
+    return curves({"": rows}, "model", "nugget", measure, ("Nugget (share of the sill)", _MEASURES[measure]), 3.6)
+
+
 def _autocorrelation(results: dict[str, Any]) -> dict[str, Any]:
-    labels = "Nugget (share of the sill)"
-    return {
-        measure: curves({"": results["by_nugget"]}, "model", "nugget", measure, (labels, label), height=3.6)
-        for measure, label in _MEASURES.items()
-    }
+    return {measure: nugget_chart(results["by_nugget"], measure) for measure in _MEASURES}
 
 
 def _heterogeneity(results: dict[str, Any]) -> dict[str, Any]:

@@ -27,10 +27,10 @@ def test_each_leaf_of_the_tree(rf, gwr, model):
 
 
 def test_sparse_samples_get_a_linear_model_even_if_the_forest_wins():
-    # Pairs of like samples, each far from all the others.
-    random = np.random.default_rng(0)
-    coords = np.repeat(CELLS[::3] * [1, 1 / 3], 2, axis=0) + random.normal(0, 0.02, (600, 2))
-    advice = advise(np.repeat(random.normal(size=300), 2), coords, {"ols": 1.0, "rf": 0.5, "gwr": 1.0})
+    # Pairs of like samples show a short range, within which most samples have no other.
+    random, counts = np.random.default_rng(0), np.tile([2, 1, 1, 1], 225)
+    coords = np.repeat(CELLS, counts, axis=0) + random.normal(0, 0.02, (counts.sum(), 2))
+    advice = advise(np.repeat(random.normal(size=900), counts), coords, {"ols": 1.0, "rf": 0.5, "gwr": 1.0})
     assert (advice["dense"]["answer"], advice["model"]) == (False, "ols")
     assert "too sparse" in advice["reason"]
 
@@ -66,4 +66,4 @@ def test_few_rows_or_one_location_still_get_an_answer():
     _, y, coords = case("tiny_5")
     errors = {"ols": 1.0, "rf": 0.5, "gwr": 1.0}
     assert advise(y, coords, errors)["model"] == "ols"
-    assert advise(y, 0 * coords, errors)["dense"]["answer"] is None
+    assert advise(field(10), 0 * CELLS, errors)["dense"]["answer"] is None
