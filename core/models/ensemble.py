@@ -22,6 +22,8 @@ from .trees import TargetScaling, content_order
 FEWEST_ROWS = 10
 INNER_FOLDS = 5
 ENOUGH_HELD_OUT = 1500
+# Rows in a group of the processes' likelihood. Smaller groups cost a third less and suffice to set the weights.
+GROUP_ROWS, INNER_GROUP_ROWS = 400, 280
 RESAMPLES = 100
 LEAST_WEIGHT = 0.02
 
@@ -53,7 +55,7 @@ class Ensemble(SpatialModel):
             self._names = list(self.weights_)
         used = [name for name, weight in self.weights_.items() if weight > 0]
         with stage(count / (count + 1.5), 1):
-            self.committee_ = Committee(self._rows, self._target, used, self.seed, self.covariances or {})
+            self.committee_ = Committee(self._rows, self._target, used, self.seed, self.covariances or {}, GROUP_ROWS)
 
     def _validate(self, count: int) -> tuple[Ints, Floats]:
         """The rows of the first `count` inner folds, and each member's predictions from the other rows."""
@@ -61,7 +63,7 @@ class Ensemble(SpatialModel):
         def predict_fold(fold: int) -> Floats:
             held = np.flatnonzero(self._folds == fold)
             rest = np.flatnonzero(self._folds != fold)
-            committee = Committee(self._rows.at(rest), self._target[rest], self._names, self.seed, {})
+            committee = Committee(self._rows.at(rest), self._target[rest], self._names, self.seed, {}, INNER_GROUP_ROWS)
             return np.concatenate(
                 [committee.predict(self._rows.at(held[block])) for block in blocks(len(held), 16_384)]
             )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ..arrays import Floats, centre_and_scale
+from ..arrays import Floats, Ints, centre_and_scale
 from ..errors import InputError
 from ..progress import parallel_map, stage
 from .boosting import Boosting
@@ -34,14 +34,21 @@ class ProcessMember:
     """
 
     def __init__(
-        self, rows: Rows, y: Floats, evened: Evened, robust: bool, logs: Sequence[float] | None, seed: int
+        self,
+        rows: Rows,
+        y: Floats,
+        evened: Evened,
+        robust: bool,
+        logs: Sequence[float] | None,
+        groups: list[Ints],
+        seed: int,
     ) -> None:
         self.view, self.warp = ProcessView(rows, evened, contrasts=robust), Unskew(y) if robust else None
         points, target = self.view(rows), self.warp(y) if self.warp else y
         self.centre, self.scale = centre_and_scale(target)
         target = (target - self.centre) / self.scale
         if logs is None:
-            logs = fit_covariance(points, target, likelihood_groups(points.place, seed), robust).tolist()
+            logs = fit_covariance(points, target, groups, robust).tolist()
         elif len(logs) != points.parameter_count() or not (np.abs(logs) < 50).all():
             raise InputError("The ensemble's saved parameters do not suit this data; fit it again without them.")
         self.logs = list(logs)
@@ -63,16 +70,22 @@ class Committee:
     """The named members, fitted on these rows alone. `covariances` spares the processes their search."""
 
     def __init__(
-        self, rows: Rows, y: Floats, names: Collection[str], seed: int, covariances: Mapping[str, Sequence[float]]
+        self,
+        rows: Rows,
+        y: Floats,
+        names: Collection[str],
+        seed: int,
+        covariances: Mapping[str, Sequence[float]],
+        group_rows: int,
     ) -> None:
         self.names = [name for name in MEMBERS if name in names]
         self.corrects = any(name in names for name in CORRECTIONS)
         self.limits = natural_limits(y)
-        self.evened = Evened(rows.X)
+        self.evened, groups = Evened(rows.X), likelihood_groups(rows.place, group_rows, seed)
         needed = [name for name in PROCESSES if self.corrects or name in names]
 
         def krige(name: str) -> ProcessMember:
-            return ProcessMember(rows, y, self.evened, name == ROBUST_PROCESS, covariances.get(name), seed)
+            return ProcessMember(rows, y, self.evened, name == ROBUST_PROCESS, covariances.get(name), groups, seed)
 
         with stage(0, 0.5):
             self.processes = dict(zip(needed, parallel_map(krige, needed)))

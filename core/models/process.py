@@ -20,7 +20,6 @@ EXACT_ROWS = 1200
 LANDMARKS = 500
 CELL_ROWS = 250
 MARGIN_ROWS = 250
-GROUP_ROWS = 400
 GROUPS = 8
 
 
@@ -44,14 +43,14 @@ class Cells:
         return cell
 
 
-def likelihood_groups(place: Floats, seed: int) -> list[Ints]:
+def likelihood_groups(place: Floats, size: int, seed: int) -> list[Ints]:
     """Groups of rows to fit the covariance on. Compact ones show the short range, scattered ones the long."""
-    if len(place) <= 1.5 * GROUP_ROWS:
+    if len(place) <= 1.5 * size:
         return [np.arange(len(place))]
     random = np.random.RandomState(seed)
-    compact = Cells(place, GROUP_ROWS).rows
+    compact = Cells(place, size).rows
     count = min(len(compact), GROUPS - 2)
-    scattered = random.permutation(len(place))[: GROUP_ROWS * (1 if count < 4 else 2)]
+    scattered = random.permutation(len(place))[: size * (1 if count < 4 else 2)]
     chosen = np.linspace(0, len(compact), count, endpoint=False).astype(int)
     return [compact[cell] for cell in chosen] + np.array_split(scattered, 1 if count < 4 else 2)
 

@@ -136,4 +136,4 @@ def test_cells_hold_every_row_once_and_find_it_again():
 
 
 def test_the_likelihood_costs_the_same_at_any_size():
-    assert sum(map(len, likelihood_groups(inputs(50_000)[0].place, 0))) <= process.GROUPS * process.GROUP_ROWS
+    assert sum(map(len, likelihood_groups(inputs(50_000)[0].place, 400, 0))) <= process.GROUPS * 400
