@@ -50,7 +50,7 @@ class RealData(SweepDesign):
     """The five data sets, each a CSV with `x`, `y`, the target, covariates and perhaps a `fold` column."""
 
     name = "real data"
-    defaults = {choice("data", "Data set", tuple(TARGETS)): tuple(TARGETS)}  # noqa: RUF012
+    defaults = {choice("data", "Data set", tuple(TARGETS)): tuple(TARGETS)}
     measures = ("rmse", "mean_losh", *THRESHOLDS)
 
     def __init__(self, folder: Path) -> None:

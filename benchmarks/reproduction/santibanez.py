@@ -25,13 +25,25 @@ TITLES = {"r2": "Table 2: R²", "nrmse": "Table 3: NRMSE", "residual_moran": "Ta
 TABLE_5 = ((0.675, 0.674, 0.660, 0.640, 0.607, 0.550), (0.065, 0.087, 0.067, 0.081, 0.090, 0.084))
 MORAN_DRAWS = 30
 REASONS = {
+    (
+        "worst",
+        "gls",
+    ): "The coefficients are smooth fields, so what a plane leaves is smooth too, and kriging predicts it "
+    "from the neighbours. The paper's GLS residuals stay strongly autocorrelated, as only the trend's do "
+    "here, so it most likely scored the trend alone.",
+    (
+        "worst",
+        "glstrend",
+    ): "The target is nearly a plane, which trees fit badly from 160 rows, so `rftuned` falls below it. The "
+    "paper scored with caret, whose R² is the squared correlation; that forgives a forest for pulling its"
+    " predictions towards the mean. R² here is the share of the squared error removed.",
     ("r2", "GLS trend"): "The share of the variation that a plane explains follows from the fields' mean and sill, "
     "which the paper does not give. It also reports that its GLS had trouble converging.",
     ("nrmse", "GLS trend"): "The cause is that of its R²: the plane fits our fields better than the paper's.",
     ("residual_moran", "best learner"): "The paper does not say which polygons are neighbours, nor whether its "
     "residuals are held out. Ours are; a flexible learner's training residuals keep less of the pattern.",
     ("residual_moran", "GLS trend"): "The paper's weights are not known, and wider ones give a lower Moran's I: "
-    "see the two in table 5.",
+    "table 5 shows that this could explain part of the gap.",
 }
 
 
@@ -66,7 +78,8 @@ def scores(rows: pd.DataFrame, measure: str) -> Section:
             "set for each. Best and worst are among the eight learners and the GLS trend. The paper does not give its "
             "fields' mean and sill; ours were chosen to give about its R², so that agreement is not independent "
             "evidence. A finding over all nuggets is reproduced if the two means differ by less than their combined "
-            "intervals; the paper's interval is that of its six figures.",
+            "intervals; the paper's interval is that of its six figures. There, our best learner is the one with the "
+            "best mean, and the paper's is the best at each nugget.",
         )
     leader = found[loss.mean().idxmin()]
     ours = {"best learner": Estimate.of(leader), "GLS trend": Estimate.of(found["glstrend"])}
@@ -111,19 +124,11 @@ def ranking(rows: pd.DataFrame) -> Section:
                     f"at all {len(NUGGETS)} nuggets",
                     f"at {last[model]}",
                     last[model] == len(NUGGETS),
-                    reason,
+                    REASONS["worst", model],
                 )
-                for model, how, reason in (
-                    (
-                        "glstrend",
-                        "as its trend alone",
-                        "The target is nearly a plane, which trees fit badly from 160 rows, so `rftuned` falls below it. The paper scored with caret, whose R² is the squared correlation; that forgives a forest for pulling its predictions towards the mean. R² here is the share of the squared error removed.",
-                    ),
-                    (
-                        "gls",
-                        "with its kriged residual",
-                        "The coefficients are smooth fields, so what a plane leaves is smooth too, and kriging predicts it from the neighbours. The paper's GLS residuals keep a Moran's I of 0.36 to 0.59, as the trend alone does here, so it most likely scored the trend alone.",
-                    ),
+                for model, how in (
+                    ("glstrend", "as its trend alone"),
+                    ("gls", "with its kriged residual"),
                 )
             ),
         ],
@@ -140,7 +145,8 @@ def autocorrelation() -> Section:
     return Section(
         "Table 5: Moran's I of the simulated polygons",
         [
-            f"The mean of ten covariates in {MORAN_DRAWS} repeats. The paper does not say which polygons are neighbours.",
+            f"The mean of ten covariates in {MORAN_DRAWS} repeats. The paper does not say which polygons are "
+            "neighbours.",
             table(["Nugget", "Paper (its spread)", "Here, touching polygons", "Here, 8 nearest"], lines),
         ],
         [

@@ -110,7 +110,10 @@ def real_data(rows: pd.DataFrame) -> Section:
                 f"Here, {winners}. Other folds are the likely cause.",
             ),
             Finding(
-                "Table 1: mean LOSH, within 0.01", "0.88 to 1.06", f"off by at most {losh_gap:.2f}", losh_gap < 0.015
+                "Table 1: mean LOSH, within 0.01",
+                "0.88 to 1.06",
+                f"{losh.min():.2f} to {losh.max():.2f}",
+                losh_gap < 0.015,
             ),
         ],
     )
@@ -217,7 +220,8 @@ def overfitting(rows: pd.DataFrame) -> Section:
                 any(found.above(0.31) is None for (_, model), found in excess.items() if model == "gwr"),
                 "The direction and rough size agree, but +31% lies outside all three intervals. The authors' script "
                 "draws one set of points and one split for all scenarios of a size, so their figure rests on 100 test "
-                f"points. Single repeats here give {single.min():+.0%} to {single.max():+.0%} for the linear process.",
+                f"points. Single repeats here, on 900 test points each, range from {single.min():+.0%} to "
+                f"{single.max():+.0%} for the linear process.",
             ),
         ],
     )

@@ -78,9 +78,8 @@ def curves(
             across = np.searchsorted(places, _column(points, x)) + 0.3 * ((at + 0.5) / len(names) - 0.5)
             mean, margin = _column(points, y), _column(points, f"{y}_margin")
             axes.vlines(across, mean - margin, mean + margin, color=colours[at], lw=1, alpha=0.5)
-            (lines[name],) = axes.plot(
-                across, mean, marker=_MARKERS[at % len(_MARKERS)], ms=4, lw=1.2, color=colours[at]
-            )
+            style = _MARKERS[at % len(_MARKERS)] + ("--" if colours[at] in colours[:at] else "-")
+            (lines[name],) = axes.plot(across, mean, style, ms=4, lw=1.2, color=colours[at])
         axes.set(title=title, xlabel=labels[0], xlim=(-0.4, len(places) - 0.6))
         axes.set_xticks(*_ticks(places))
     all_axes[0].set_ylabel(labels[1])
