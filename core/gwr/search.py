@@ -86,6 +86,7 @@ class Search:
         self.fine = 0.0 if exact else self.rough * (0.5 if precise else 1.0)
         # Counting neighbours exactly matters only while the scores come from all samples.
         self.counting = 2 * self.fine if self.rows > most or not precise else 0.0
+        self.leaped = False  # whether a close look has met a leap
         self.batches = self.weighting.tree.sample_batches(batch_size(4 * pair_count(problem.terms)), most)
 
     def run(self, limits: tuple[float, float]) -> Choice:
@@ -186,6 +187,8 @@ class Search:
                 return self._through_knots(batch, bandwidths[:, None], leaping=False)
             radii = self.weighting.radii(batch, bandwidths, self.counting)
             leaps = radii[-1] > (_LEAP if self.precise else _LEAP**2) * radii[0]
+            if leaps.any():
+                self.leaped = True
             parts = [(chosen, leaping) for chosen, leaping in ((~leaps, False), (leaps, True)) if chosen.any()]
             return np.sum([self._through_knots(batch.only(part), radii[:, part], leap) for part, leap in parts], axis=0)
 
@@ -233,8 +236,9 @@ class Search:
             window, first = np.unique(np.r_[further, window], return_index=True)
             scores = np.r_[their_scores, scores][first]
         best = window[scores.argmin()]
-        # Each sample that enters a compact kernel puts a kink in the curve, which interpolation smooths over.
-        if self.precise and (self.weighting.kernel.compact or self.small) and not self.counting and best not in limits:
+        # Interpolation is off across leaps, and smooths over the kink of each sample that enters a compact kernel.
+        uncertain = self.weighting.kernel.compact or self.small or self.leaped
+        if self.precise and uncertain and not self.counting and best not in limits:
             window, scores = self._confirm(window, scores) if adaptive else self._look(best, width / 6, limits)
         return float(scores.min()), float(window[scores.argmin()])
 

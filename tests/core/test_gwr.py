@@ -139,16 +139,17 @@ def test_tuned_params_threads_and_row_order_change_nothing(kernel, bandwidth_typ
 
 
 @pytest.mark.parametrize("criterion", ["aicc", "cv"])
-def test_the_search_follows_radii_that_leap_between_clusters(criterion):
-    random = np.random.default_rng(3)
-    coords = np.repeat(1000 * random.random((10, 2)), 30, axis=0) + random.normal(0, 5, (300, 2))
+@pytest.mark.parametrize(("kernel", "seed", "spread"), [("exponential", 3, 5), ("gaussian", 20, 1)])
+def test_the_search_follows_radii_that_leap_between_clusters(criterion, kernel, seed, spread):
+    random = np.random.default_rng(seed)
+    coords = np.repeat(1000 * random.random((10, 2)), 30, axis=0) + random.normal(0, spread, (300, 2))
     X = random.normal(size=(300, 2))
     y = np.sin(coords[:, 0] / 150) * X[:, 0] + random.normal(size=300)
     scores = {
-        count: plain_scores(X, y, weights(coords, coords, "exponential", "adaptive", count))[criterion]
+        count: plain_scores(X, y, weights(coords, coords, kernel, "adaptive", count))[criterion]
         for count in range(15, 70)
     }
-    assert GWR("exponential", "adaptive", criterion).fit(X, y, coords).bandwidth_ == min(scores, key=scores.get)
+    assert GWR(kernel, "adaptive", criterion).fit(X, y, coords).bandwidth_ == min(scores, key=scores.get)
 
 
 def test_a_noisy_patch_does_not_pass_for_a_varying_coefficient():
