@@ -28,9 +28,9 @@ from .base import field_kind
 from .gdal_errors import gdal_errors
 from .outputs import Destination
 from .run import Run
+from .shapes import BATCH
 from .tables import Table
 
-_BATCH = 5000
 _SHAPEFILE_NAME_BYTES = 10
 
 
@@ -40,7 +40,7 @@ def write_table(run: Run, output: str, table: Table, added: Mapping[str, np.ndar
     fields = _fields(run, output, list(table.fields), kinds)
 
     def batches() -> Iterator[list[QgsFeature]]:
-        for block in blocks(len(table), _BATCH):
+        for block in blocks(len(table), BATCH):
             copies = [QgsFeature(feature) for feature in table.features[block]]
             for copy, row in zip(copies, _rows(added, kinds, block)):
                 copy.setAttributes([*copy.attributes(), *row])
@@ -74,7 +74,7 @@ def write_new(
     shapes = None if geometries is None else iter(geometries)
 
     def batches() -> Iterator[list[QgsFeature]]:
-        for block in blocks(count, _BATCH):
+        for block in blocks(count, BATCH):
             features = []
             for row in _rows(columns, kinds, block):
                 features.append(QgsFeature())

@@ -11,21 +11,37 @@ from qgis.core import QgsCoordinateTransform, QgsCsException, QgsGeometry, QgsPo
 from ..core.arrays import Floats, blocks
 from ..core.progress import checkpoint
 
+# Few enough QGIS objects to be freed before Python's cycle collector wakes and walks over every feature held.
+BATCH = 200
 _NOWHERE = (np.nan, np.nan)
+_POINT_WKB = np.dtype([("byte_order", "u1"), ("type", "u4"), ("xy", "f8", 2)])
 
 
 def positions(features: list[Any], geographic: bool) -> Floats:
     """A point's own position, or a line's or polygon's centroid; NaN without a geometry."""
     xy = np.empty((len(features), 2))
-    for block in blocks(len(features), 5000):
+    for block in blocks(len(features), BATCH):
         checkpoint()
-        xy[block] = [_position(feature.geometry(), geographic) for feature in features[block]]
+        geometries = [feature.geometry() for feature in features[block]]
+        plain = _plain_points(geometries)
+        xy[block] = [_position(geometry, geographic) for geometry in geometries] if plain is None else plain
     return xy
+
+
+def _plain_points(geometries: list[QgsGeometry]) -> Floats | None:
+    """The quick way for the commonest layer, in which every geometry is a two-dimensional point."""
+    if type(geometries[0].constGet()) is not QgsPoint:
+        return None
+    wkb = b"".join([geometry.asWkb().data() for geometry in geometries])
+    if len(wkb) != _POINT_WKB.itemsize * len(geometries):
+        return None
+    points = np.frombuffer(wkb, _POINT_WKB)
+    return points["xy"] if (points["type"] == 1).all() else None
 
 
 def outlines(features: list[Any]) -> list[bytes]:
     wkb = []
-    for block in blocks(len(features), 5000):
+    for block in blocks(len(features), BATCH):
         checkpoint()
         wkb += [outline(feature.geometry()) for feature in features[block]]
     return wkb

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import gc
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -214,10 +215,17 @@ class Table:
 def _read(iterator: Any, source: Any) -> list[Any]:
     features: list[Any] = []
     expected = max(source.featureCount(), 1)
-    while batch := list(islice(iterator, _BATCH)):
-        features += batch
-        limits.refuse_above(len(features), limits.ROWS, "or more rows", "use a part of the layer")
-        advance(min(len(features) / expected, 1))
+    # The cycle collector would walk over the growing list again and again, which costs more than the reading.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        while batch := list(islice(iterator, _BATCH)):
+            features += batch
+            limits.refuse_above(len(features), limits.ROWS, "or more rows", "use a part of the layer")
+            advance(min(len(features) / expected, 1))
+    finally:
+        if collecting:
+            gc.enable()
     return features
 
 

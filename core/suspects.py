@@ -8,6 +8,8 @@ from .columns import shown
 from .sample import Sample
 from .sites import MANY_REPEATS, site_ids
 
+_RANKED_ROWS = 10_000
+
 
 def suspect_covariates(sample: Sample) -> list[str]:
     warnings = []
@@ -22,7 +24,8 @@ def suspect_covariates(sample: Sample) -> list[str]:
                 "consider removing it."
             )
         # Ranks also catch the target's logarithm and the like.
-        ranks = [np.searchsorted(np.sort(column), column).astype(float) for column in (values, sample.y)]
+        some = slice(None, None, len(values) // _RANKED_ROWS + 1)
+        ranks = [np.searchsorted(np.sort(column[some]), column[some]).astype(float) for column in (values, sample.y)]
         if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(ranks[0], ranks[1])[0, 1])) > 0.995:
             warnings.append(
                 f"{shown(covariate.name)} all but equals the target; if it was derived from it, the scores are far "

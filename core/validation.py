@@ -67,10 +67,10 @@ class Validation:
 
     def _distances_to_imitate(self, coords: Floats, rng: np.random.Generator) -> Floats | None:
         """From the prediction places to the samples, if those are clearly farther than samples are apart."""
-        from scipy.stats import ks_2samp
-
         if self.predict_at is None or not len(self.predict_at):
             return None
+        from scipy.stats import ks_2samp
+
         locations = Neighbours(np.unique(coords, axis=0))
         wanted = locations.nearest(_some(np.unique(self.predict_at, axis=0), rng), 1)[0][:, 0]
         spacing = locations.nearest(_some(locations.coords, rng), 2)[0][:, 1]
