@@ -11,10 +11,11 @@ dependencies:
   - threadpoolctl
   - matplotlib-base
   - jinja2
-  - libpysal
-  - mgwr
+  - shapely
   - distributed
   # Independent answers for the tests
+  - libpysal
+  - mgwr
   - esda
   - pykrige
   - openpyxl
@@ -22,8 +23,9 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
-  - ruff
-  - mypy
+  # Pinned, because each release finds new things to object to
+  - ruff=0.16
+  - mypy=2.3
   - pip
   - pip:
       # conda-forge's spreg 1.8.5 crashes in ML_Error with NumPy 2.4

@@ -96,10 +96,11 @@ def main() -> None:
     simulates = "simulated" in arguments.parts
     names = [name for name in FRESH_FOLDS if name in arguments.parts and arguments.data]
     with running(threads=arguments.threads):
-        row("Model", *["Simulated", "Quietest third", "Noisiest third"] * simulates, *names)
-        for model in arguments.models if simulates or names else ():
-            simulated = simulated_coverage(model) if simulates else []
-            row(model, *simulated, *(real_coverage(model, arguments.data, name) for name in names))
+        if simulates or names:
+            row("Model", *["Simulated", "Quietest third", "Noisiest third"] * simulates, *names)
+            for model in arguments.models:
+                simulated = simulated_coverage(model) if simulates else []
+                row(model, *simulated, *(real_coverage(model, arguments.data, name) for name in names))
         if "knndm" in arguments.parts:
             print()
             row("Model", "Random: bias", "Random: mean miss", "auto: bias", "auto: mean miss")
