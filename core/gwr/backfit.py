@@ -113,7 +113,7 @@ def _fixed_point(step: Callable[[Floats], Floats], state: Floats, tolerance: flo
         if products[slot, slot] <= tolerance**2 * (results[slot] @ results[slot]):
             return result, True
         size = np.sqrt(products.diagonal()[:known])
-        damping = max(1e-10, 100 * np.finfo(state.dtype).eps) * np.eye(known)
+        damping = max(1e-10, 100 * float(np.finfo(state.dtype).eps)) * np.eye(known)
         mix = np.linalg.solve(products[:known, :known] / np.outer(size, size) + damping, 1 / size) / size
         state = ((mix / mix.sum()).astype(state.dtype) @ results[:known]).reshape(state.shape)
     return result, False

@@ -65,7 +65,7 @@ class LocalLikelihood:
         self.terms = design.shape[1]
         self.products = moments(design)
         self.saturated = family.saturated(y, exposure)
-        self.overall = np.zeros(self.terms)
+        self.overall: Floats = np.zeros(self.terms)
         self.overall[0] = family.link(y.sum() / exposure.sum())
         everything = Neighbourhood(np.ones((1, len(y))), np.arange(len(y)))
         self.overall = self.solve(everything).coefficients[:, 0]

@@ -176,7 +176,7 @@ def _consecutive(lengths: list[int]) -> list[slice]:
     return [slice(end - length, end) for length, end in zip(lengths, accumulate(lengths))]
 
 
-def _batches(points: Floats, tiles: list[Ints], low: Floats, high: Floats, size: int, own: bool) -> list[Batch]:
+def _batches(points: Floats, tiles: Sequence[Ints], low: Floats, high: Floats, size: int, own: bool) -> list[Batch]:
     batches = []
     for block in blocks(len(tiles), size // TILE):
         rows = np.concatenate(tiles[block])

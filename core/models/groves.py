@@ -7,7 +7,7 @@ from typing import Callable
 
 import numpy as np
 
-from ..arrays import Floats, Ints, blocks
+from ..arrays import Bools, Floats, Ints, blocks
 from ..geometry import LocalPlane, Neighbours
 from ..progress import checkpoint, parallel_map
 from .trees import PREDICTION_BLOCK, Grower, Scaling, TargetScaling, Tree, content_order, mean_of_others, tree_batches
@@ -128,7 +128,7 @@ class Grove:
         return self.ground.in_input_order(np.divide(total, whole, out=np.full_like(total, np.nan), where=whole > 0))
 
 
-def _among(values: Ints, ascending: Ints) -> Ints:
+def _among(values: Ints, ascending: Ints) -> Bools:
     if len(values) < 1000:
         return ascending.take(np.searchsorted(ascending, values), mode="clip") == values
     return np.isin(values, ascending, kind="table")
