@@ -85,7 +85,7 @@ def page(chapters: dict[str, list[Section]], effort: int) -> str:
         "data sets of Wiedemann et al., from their repository `mie-lab/spatial_rf_python`, as CSV files with `x`, `y` "
         "and a `fold` column; without one, the folds are random. `--effort` multiplies the repeats. The papers are "
         "cited in full under [Simulation](simulation.md#sources).",
-        f"```sh\n./run python benchmarks/reproduce.py DATA --checkpoints /tmp/reproduction --effort {effort}\n```",
+        f"```sh\n./run python benchmarks/reproduce.py DATA --checkpoints build/reproduction --effort {effort}\n```",
         f"Run with {libraries}. Every model has its default settings. ± is half a 95% interval over simulated data "
         "sets; a finding is undecided if its interval holds both answers. λ is the non-stationarity and σ the noise of "
         "the [simulator](simulation.md), uniform unless stated.",
