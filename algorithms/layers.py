@@ -35,19 +35,19 @@ _SHAPEFILE_NAME_BYTES = 10
 
 
 def write_table(run: Run, output: str, table: Table, added: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """Write the input's features with further fields, and return the name that each of those got."""
+    """Write the input's features with further fields, once, and return the name that each of those got."""
     kinds = {name: field_kind(name) for name in added}
     fields = _fields(run, output, list(table.fields), kinds)
 
     def batches() -> Iterator[list[QgsFeature]]:
         for block in blocks(len(table), BATCH):
-            copies = [QgsFeature(feature) for feature in table.features[block]]
-            for copy, row in zip(copies, _rows(added, kinds, block)):
-                copy.setAttributes([*copy.attributes(), *row])
+            features = table.hand_over(block)
+            for feature, row in zip(features, _rows(added, kinds, block)):
+                feature.setAttributes([*feature.attributes(), *row])
             if not table.has_geometry:
-                for copy, point in zip(copies, points(table.xy[block])):
-                    copy.setGeometry(point)
-            yield copies
+                for feature, point in zip(features, points(table.xy[block])):
+                    feature.setGeometry(point)
+            yield features
 
     fid = table.fields.lookupField("fid")
     ids = table.cells(fid) if fid >= 0 else []

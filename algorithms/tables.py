@@ -98,6 +98,12 @@ class Table:
             return cells
         return [_plain(cell) for cell in cells]
 
+    def hand_over(self, block: slice) -> list[Any]:
+        """Some features to change and write. The table forgets them, which saves a copy of each."""
+        features = self.features[block]
+        self.features[block] = [None] * len(features)
+        return features
+
     def _columns(self, indices: dict[str, int]) -> Columns:
         first_rows = [feature.attributes() for feature in self.features[:_ROWS_THAT_SHOW_THE_DECIMAL_MARK]]
         texts = [[cell for cell in column if isinstance(cell, str)] for column in zip(*first_rows)]
