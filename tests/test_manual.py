@@ -37,6 +37,11 @@ def test_readme_example(tmp_path):
     assert "Use <b>" in (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
 
 
+def test_simulation_example(tmp_path):
+    run_in(tmp_path, blocks("docs/simulation.md", "sh"))
+    assert "gwr" in (tmp_path / "sweep.csv").read_text(encoding="utf-8")
+
+
 def test_python_examples(tmp_path):
     script = "\n".join(blocks("docs/python.md", "python"))
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
