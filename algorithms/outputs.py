@@ -138,6 +138,10 @@ class Outputs:
         path = Path(text if Path(text).suffix else f"{text}.gpkg").absolute()
         if not QgsVectorFileWriter.driverForExtension(path.suffix):
             raise InputError(f"{output.name.upper()} has the unknown extension {path.suffix}; use .gpkg, for example.")
+        if path.suffix.lower() in (".tab", ".mif"):
+            raise InputError(
+                f"MapInfo files would show every missing result as 0; write {output.name.upper()} as .gpkg."
+            )
         if layer and path.suffix.lower() != ".gpkg":
             raise InputError(f"Only a GeoPackage can take {output.name.upper()} as one layer among others; use .gpkg.")
         return Destination(path, layer)

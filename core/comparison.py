@@ -84,7 +84,7 @@ def compare(
         _add_evidence(outcome, runnable[best], validated, level)
         for model, row in outcome.details["models"].items():
             row |= {"tie_p": p_values[model], **{key: values.get(model) for key, values in distances.items()}}
-        outcome.warnings += _new_area_warnings(best, distances)
+        outcome.warnings += _new_area_warnings(best, distances, float(sample.y.std()))
     if wanted.predictor:
         with stage(0.85, 1, f"Fitting {MODELS[best].title} to all rows."):
             outcome.predictor = _final_predictor(sample, runnable[best], folds, level)
@@ -122,9 +122,9 @@ def _near_and_far(
     }
 
 
-def _new_area_warnings(best: str, distances: dict[str, dict[str, float]]) -> list[str]:
+def _new_area_warnings(best: str, distances: dict[str, dict[str, float]], spread: float) -> list[str]:
     far = distances.get("new_area_rmse", {})
-    if best not in far or far[best] <= 1.2 * min(far.values()):
+    if best not in far or far[best] <= 1.2 * min(far.values()) + 1e-6 * spread:
         return []
     better = min(far, key=far.__getitem__)
     return [

@@ -117,6 +117,11 @@ def test_an_input_is_protected_however_it_is_reached(run, base, tmp_path):
     project.removeAllMapLayers()
 
 
+def test_a_format_without_null_is_refused(run, base):
+    with pytest.raises(Refused, match="missing result as 0"):
+        run("ols", INPUT=memory_layer(base), **OLS, OUTPUT="out.tab")
+
+
 def test_a_workbook_with_several_sheets_is_not_replaced(run, base):
     with pd.ExcelWriter("book.xlsx") as book:
         for sheet in ("2023", "2024"):

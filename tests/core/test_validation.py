@@ -75,6 +75,15 @@ def test_the_simplest_of_tied_models_is_recommended():
     assert "rf" not in details["tied"]
 
 
+def test_rounding_errors_of_exact_fits_decide_nothing():
+    table = noisy_table(40)
+    outcome = compare(
+        sample_of(table.assign(target=table.a + table.b)), [Recipe("gwr"), Recipe("ols")], Validation(), Wanted()
+    )
+    assert outcome.details["best"] == "ols"
+    assert not any("prefer" in warning for warning in outcome.warnings)
+
+
 def test_intervals_cover_quiet_and_noisy_areas_alike():
     rng = np.random.default_rng(0)
     known, fresh = rng.uniform(size=(2, 4000, 2))
