@@ -12,6 +12,7 @@ from qgis.core import (
     QgsCoordinateTransformContext,
     QgsFeature,
     QgsGeometry,
+    QgsProcessingFeedback,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
@@ -19,6 +20,16 @@ from qgis.core import (
 
 class Refused(Exception):
     """The algorithm failed with a message."""
+
+
+class CancelAt(QgsProcessingFeedback):
+    def __init__(self, percent):
+        super().__init__()
+        self.errors = []
+        self.progressChanged.connect(lambda done: done >= percent and self.cancel())
+
+    def reportError(self, error, fatalError=False):
+        self.errors.append(error)
 
 
 def read_layer(source):

@@ -12,14 +12,13 @@ import pandas as pd
 import pytest
 from qgis.core import (
     QgsProcessingFeatureSourceDefinition,
-    QgsProcessingFeedback,
     QgsProcessingUtils,
     QgsProject,
     QgsVectorLayer,
     QgsVectorLayerJoinInfo,
 )
 
-from qgis_support import Refused, memory_layer, read_layer, save_layer
+from qgis_support import CancelAt, Refused, memory_layer, read_layer, save_layer
 from support import CASES, noisy_table
 
 OLS = {"TARGET": "target", "COVARIATES": ["a", "b"]}
@@ -152,16 +151,6 @@ def test_other_layers_of_a_geopackage_stay(run, base, tmp_path):
     unnamed = run("ols", INPUT=memory_layer(base), **OLS, OUTPUT=package)["OUTPUT"]
     assert layer_names(package) == {"samples", "wells", "it's fitted", "project"}
     assert "fitted" in read_layer(unnamed)
-
-
-class CancelAt(QgsProcessingFeedback):
-    def __init__(self, percent):
-        super().__init__()
-        self.errors = []
-        self.progressChanged.connect(lambda done: done >= percent and self.cancel())
-
-    def reportError(self, error, fatalError=False):
-        self.errors.append(error)
 
 
 @pytest.mark.parametrize("percent", [1, 50, 90, 99])

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from osgeo import gdal
-from qgis.core import QgsGeometry, QgsProcessingFeedback, QgsRenderContext, QgsVectorLayer
+from qgis.core import QgsGeometry, QgsRenderContext, QgsVectorLayer
 
-from qgis_support import Refused, memory_layer, read_json, read_layer, read_raster
+from qgis_support import CancelAt, Refused, memory_layer, read_json, read_layer, read_raster
 from spatialregression.core.validation import Validation
 from support import case
 
@@ -21,16 +21,6 @@ SMALL = {
     "NOISE": "0.1,0.3",
     "NOISE_PATTERN": "uniform",
 }
-
-
-class StopAt(QgsProcessingFeedback):
-    def __init__(self, percent):
-        super().__init__()
-        self.errors = []
-        self.progressChanged.connect(lambda done: done >= percent and self.cancel())
-
-    def reportError(self, error, fatalError=False):
-        self.errors.append(error)
 
 
 def first_coefficient(u, v, strength=0.3):
@@ -188,7 +178,7 @@ def test_a_model_that_fails_on_some_data_sets_leaves_a_report_and_a_warning(run)
 def test_a_cancelled_sweep_leaves_only_its_checkpoint_and_resumes(run, tmp_path):
     sweep = {**SMALL, "MODELS": ["ols", "slx"], "THREADS": 1}
     with pytest.raises(Refused, match="Cancelled"):
-        run("benchmarkheterogeneity", StopAt(40), **sweep, CHECKPOINT="kept.jsonl", OUTPUT="resumed.gpkg")
+        run("benchmarkheterogeneity", CancelAt(40), **sweep, CHECKPOINT="kept.jsonl", OUTPUT="resumed.gpkg")
     assert [path.name for path in tmp_path.iterdir()] == ["kept.jsonl"]
     kept = pd.read_json("kept.jsonl", lines=True, precise_float=True).seconds.dropna()
     resumed = read_layer(
@@ -204,7 +194,7 @@ def test_a_cancelled_sweep_leaves_only_its_checkpoint_and_resumes(run, tmp_path)
 @pytest.mark.parametrize("percent", [5, 60, 95])
 def test_a_cancelled_simulation_leaves_nothing(run, tmp_path, name, percent):
     with pytest.raises(Refused, match="Cancelled"):
-        run(name, StopAt(percent), OUTPUT="layer.gpkg", SURFACES="surfaces.tif")
+        run(name, CancelAt(percent), OUTPUT="layer.gpkg", SURFACES="surfaces.tif")
     assert not list(tmp_path.iterdir())
 
 
