@@ -33,7 +33,7 @@ class CancelAt(QgsProcessingFeedback):
 
 
 def read_layer(source):
-    layer = source if isinstance(source, QgsVectorLayer) else QgsVectorLayer(str(source))
+    layer = source if isinstance(source, QgsVectorLayer) else QgsVectorLayer(str(Path(source).absolute()))
     assert layer.isValid()
     rows = [[None if cell == NULL else cell for cell in feature.attributes()] for feature in layer.getFeatures()]
     return pd.DataFrame(rows, columns=layer.fields().names())
