@@ -16,6 +16,7 @@ from .errors import Cancelled, InputError
 from .explanation import shuffled_errors
 from .fitting import Fit, Recipe
 from .metrics import rmse, scores
+from .models.table import import_estimators
 from .packages import missing_package_message
 from .progress import stage
 from .sample import Sample
@@ -71,6 +72,7 @@ def cross_validate(
     groups: dict[str, list[Recipe]] = {}
     for recipe in recipes:
         groups.setdefault(_RUNS_WITH.get(recipe.model, recipe.model), []).append(recipe)
+    import_estimators(recipe.spec for recipe in recipes)
     tests = folds.tests()
     tasks = [(group, test) for _, test in tests for group in groups.values()]
     run = partial(_hold_out, sample, training_error, importance)

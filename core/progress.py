@@ -43,6 +43,7 @@ class _Run:
     # The part of the progress bar that the current step owns; None where an outer loop moves the bar.
     span: tuple[float, float] | None = (0.0, 1.0)
     abandoned: tuple[Event, ...] = ()
+    native: Any = None  # the native libraries, as found before a pool's threads started
 
 
 _SILENT = _Run()
@@ -105,17 +106,21 @@ def stage(start: float, end: float, message: str = "") -> Iterator[None]:
 
 
 @cache
-def _controller(_loaded: tuple[bool, ...]) -> Any:
+def _scan(_loaded: tuple[bool, ...]) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
+def _native_libraries() -> Any:
+    # Finding them is slow, so look again only when a package has brought new ones. Never look from a pool's thread:
+    # that deadlocks with another thread that is loading a library.
+    return _run.get().native or _scan(tuple(name in sys.modules for name in ("numpy", "scipy.linalg", "sklearn.base")))
+
+
 def one_native_thread() -> AbstractContextManager[Any]:
     """Hold BLAS and OpenMP to one thread, so that results do not depend on the thread count."""
-    # Finding the native libraries is slow, so look again only when a package has brought new ones.
-    loaded = tuple(name in sys.modules for name in ("numpy", "scipy.linalg", "sklearn.base"))
-    return _controller(loaded).limit(limits=1)
+    return _native_libraries().limit(limits=1)
 
 
 def parallel_iter(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -130,6 +135,8 @@ def parallel_iter(function: Callable[[Item], Result], items: Iterable[Item]) -> 
     inner = replace(run, abandoned=(*run.abandoned, abandoned))
     if len(items) > 1:
         inner = replace(inner, threads=1, span=None)
+    if workers > 1:
+        inner = replace(inner, native=_native_libraries())
 
     def task(item: Item) -> Result:
         with _using(inner):
@@ -138,7 +145,7 @@ def parallel_iter(function: Callable[[Item], Result], items: Iterable[Item]) -> 
 
     def threaded_task(item: Item) -> Result:
         # OpenMP's limit belongs to the thread that set it.
-        with one_native_thread():
+        with inner.native.limit(limits=1):
             return task(item)
 
     if workers <= 1:

@@ -20,7 +20,7 @@ from .errors import InputError
 from .evaluation import HeldOut, cross_validate, failure_reason
 from .fitting import Recipe
 from .limits import refuse_above
-from .models.table import MODELS, model_specs
+from .models.table import MODELS, import_estimators, model_specs
 from .options import SEED, Option
 from .progress import info
 from .results import plain
@@ -95,7 +95,7 @@ def run_sweep(
 ) -> Sweep:
     """Score `models` on `repeats` data sets of each scenario. Scores found in `checkpoint` are not computed again."""
     models = list(dict.fromkeys(models))
-    model_specs(VARIANTS[model][0] if model in VARIANTS else model for model in models)
+    import_estimators(model_specs(VARIANTS[model][0] if model in VARIANTS else model for model in models))
     REPEATS.check(repeats)
     SEED.check(seed)
     count = prod(map(len, design.grid.values())) * repeats

@@ -9,6 +9,11 @@ from itertools import product
 from typing import Any, Callable, ClassVar
 
 import numpy as np
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.kernel_approximation import Nystroem
+from sklearn.svm import SVR
 
 from ..arrays import Floats, blocks
 from ..errors import InputError
@@ -83,8 +88,6 @@ class Boosting(Method):
 
     def _boost(self, X: Floats, residual: Floats, trees: int) -> list[Predictor]:
         """Add `trees` trees, and take their predictions off `residual`."""
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
         parts = []
         for part in blocks(trees, self.ROUND if X.size < 500_000 else 10):
             checkpoint()
@@ -147,8 +150,6 @@ class ComponentNetwork(NeuralNetwork):
     """The network on the principal components that hold 99% of the covariates' variance, each standardised."""
 
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
-        from sklearn.decomposition import PCA
-
         components = PCA(0.99 if self.columns > 1 else 1, whiten=True, svd_solver="full").fit(X)
         return partial(_chained, components.transform, super().fit(components.transform(X), y, settings))
 
@@ -165,8 +166,6 @@ class PartialLeastSquares(Method):
         return [_squared_error(self._solve(moments, count)(new), truth) for count in self.axes()["components"]]
 
     def _solve(self, moments: Floats, components: int) -> Predictor:
-        from sklearn.cross_decomposition import PLSRegression
-
         checkpoint()
         # The fit depends on means and covariances alone, so a few rows that have the same stand for any number.
         means = moments[0, 1:] / moments[0, 0]
@@ -218,8 +217,6 @@ class LinearMachine(Method):
         return {"cost": [1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0]}
 
     def fit(self, X: Floats, y: Floats, settings: Settings) -> Predictor:
-        from sklearn.svm import SVR
-
         if not self.is_exact():
             return _LeastSquares(self._features(X, settings), X, y).solve(settings["cost"])
         # The tube that ignores errors is a tenth of the scatter about a plane, so that precise data stays precise.
@@ -267,8 +264,6 @@ class RadialMachine(LinearMachine):
         return {"kernel": "rbf", "gamma": 1 / (2 * self.columns * settings["width"] ** 2)}
 
     def _features(self, X: Floats, settings: Settings) -> Callable[[Floats], Floats]:
-        from sklearn.kernel_approximation import Nystroem
-
         landmarks = min(self.LANDMARKS, len(X))
         checkpoint()
         return Nystroem(n_components=landmarks, random_state=self.seed, **self._kernel(settings)).fit(X).transform

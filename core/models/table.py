@@ -6,6 +6,7 @@ It imports no estimator until one is built, so that QGIS starts quickly.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -322,6 +323,14 @@ MODELS: dict[str, ModelSpec] = {spec.id: spec for spec in _SPECS}
 SEVEN = ("ols", "slx", "gwr", "rf", "rfcoords", "spatialrf", "kriging")
 LEARNERS = tuple(spec.id for spec in _SPECS if "learner" in spec.fixed)
 GWR_FAMILIES = {"gaussian": "gwr", "poisson": "gwrpoisson", "logistic": "gwrlogistic"}
+
+
+def import_estimators(specs: Iterable[ModelSpec]) -> None:
+    """Call this before threads start, so that the libraries that the models bring are held to one thread each."""
+    for spec in specs:
+        # A missing package is reported when its model runs.
+        with suppress(ImportError):
+            spec.build()
 
 
 def model_specs(ids: Iterable[str]) -> list[ModelSpec]:
