@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..core.models.table import MODELS, SEVEN, model_specs
+from ..core.models.table import MODELS, SEVEN, explained_ids, model_specs
 from ..core.options import PREDICTION_FIELDS, SEED
 from .base import Algorithm
 from .fit import SCORES
@@ -44,14 +44,7 @@ class Compare(Algorithm):
     )
     parameters = (
         *DATA,
-        Input(
-            "models",
-            "Models",
-            "choices",
-            " ".join(f"{spec.id}: {spec.title}." for spec in MODELS.values()),
-            choices=tuple(MODELS),
-            default=SEVEN,
-        ),
+        Input("models", "Models", "choices", explained_ids(MODELS), choices=tuple(MODELS), default=SEVEN),
         OFFSET,
         *TESTING,
         SCHEDULER,

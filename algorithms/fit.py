@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..core.models.table import GWR_FAMILIES, LEARNERS, MODELS, ModelSpec
+from ..core.models.table import GWR_FAMILIES, LEARNERS, MODELS, ModelSpec, explained_ids
 from ..core.options import PREDICTION_FIELDS, choice
 from .base import Algorithm
 from .parameters import CELL_SIZE, DATA, MODEL_OUTPUTS, OFFSET, TESTING, Output, Parameter
@@ -41,9 +41,7 @@ _FAMILY = choice(
     "gaussian: a measurement. poisson: a count. logistic: 0 or 1.",
     advanced=False,
 )
-_LEARNER = choice(
-    "learner", "Learner", LEARNERS, " ".join(f"{id}: {MODELS[id].title}." for id in LEARNERS), advanced=False
-)
+_LEARNER = choice("learner", "Learner", LEARNERS, explained_ids(LEARNERS), advanced=False)
 
 
 class FitModel(Algorithm):
@@ -58,11 +56,11 @@ class FitModel(Algorithm):
 
     def added_fields(self, output: str, parameters: dict[str, Any]) -> tuple[str, list[str]]:
         if output == "PREDICTIONS":
-            return "PREDICT_AT", [*PREDICTION_FIELDS, *["pred_var"] * (self.key == "kriging")]
+            return "PREDICT_AT", [*PREDICTION_FIELDS, *self.spec.prediction_fields]
         names = ["fitted", "residual"] + ["cv_pred", "cv_resid", "fold"] * (parameters.get("VALIDATION") != "none")
         covariates = parameters.get("COVARIATES") or []
         terms = ["const", *(covariates.split(";") if isinstance(covariates, str) else covariates)]
-        if self.key in ("spatialrf", "grf"):
+        if self.spec.local_importance:
             names += [f"imp_{term}" for term in terms[1:]]
         if self.spec.surfaces:
             names += [f"{prefix}_{term}" for prefix in ("b", "se", "t", "sig") for term in terms] + _LOCAL_FIELDS

@@ -33,14 +33,11 @@ def predict_raster(run: Run, predictor: Predictor, frame: Frame) -> None:
     crs, like = _reference(run, layers, frame)
     window = _window(run, crs, like)
     mask = _Mask(run, crs, window) if run["mask"] else None
-    grid = _grid(
-        run,
-        [_extent(run, layer, crs, window) for layer in layers],
-        like,
-        window,
-        mask,
-        frame.positions(predictor.fit.sample.coords),
-    )
+    if run.is_given("extent"):
+        areas = [window]
+    else:
+        areas = [_extent(run, layer, crs, window) for layer in layers] + ([mask.extent] if mask else [])
+    grid = _grid(run, areas, like, frame.positions(predictor.fit.sample.coords))
     info(f"Predicting {grid.columns:,} by {grid.rows:,} cells of size {grid.cell_width:g} {crs.authid()}".strip() + ".")
     counts = np.zeros(3, dtype=int)
 
@@ -100,15 +97,11 @@ def _window(run: Run, crs: Any, like: RasterGrid | None) -> Any:
     return like and QgsRectangle(*like.extent)
 
 
-def _grid(
-    run: Run, extents: Sequence[Any], like: RasterGrid | None, window: Any, mask: _Mask | None, samples: Floats
-) -> RasterGrid:
-    if run.is_given("extent"):
-        edges = np.array([_edges(window)])
-    else:
-        edges = np.array([*map(_edges, extents), *([mask.edges] if mask else [])])
-    if not len(edges):
+def _grid(run: Run, areas: Sequence[Any], like: RasterGrid | None, samples: Floats) -> RasterGrid:
+    """Over what the areas have in common; without any, around the samples."""
+    if not areas:
         return RasterGrid.around(samples, run["cell_size"])
+    edges = np.array([(box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()) for box in areas])
     (west, south), (east, north) = edges[:, :2].max(axis=0), edges[:, 2:].min(axis=0)
     if not (west < east and south < north):
         raise InputError("The rasters, EXTENT and MASK have no area in common; check their extents and CRSs.")
@@ -120,10 +113,6 @@ def _extent(run: Run, layer: Any, crs: Any, window: Any = None) -> Any:
     if window is None or not crs.isGeographic():
         return box
     return shapes.wrapped_into(QgsGeometry.fromRect(box), window).boundingBox().intersect(window)
-
-
-def _edges(box: Any) -> tuple[float, float, float, float]:
-    return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
 
 
 class _Mask:
@@ -147,7 +136,7 @@ class _Mask:
                 f"The mask {shown(source.sourceName())} has no polygons in the map's area; choose another."
             )
         west, east, south, north = self._layer.GetExtent()
-        self.edges = west, south, east, north
+        self.extent = QgsRectangle(west, south, east, north)
 
     def cells(self, grid: RasterGrid, tile: Tile) -> Bools:
         with gdal_errors("MASK"):

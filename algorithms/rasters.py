@@ -123,13 +123,13 @@ class Band:
 
     def _with_mask_as_no_data(self) -> QgsRasterLayer:
         """A copy of the layer for QGIS's zonal statistics, which know NoData but not a mask band."""
-        copy = self.layer.clone()
-        if self._band.GetMaskFlags() & gdal.GMF_PER_DATASET:
-            path = QgsProcessingUtils.generateTempFilename("masked.vrt")
-            with gdal_errors(self.layer.name()):
-                gdal.Warp(path, self.dataset, format="VRT", outputType=gdal.GDT_Float64, dstNodata="nan")
-            copy = QgsRasterLayer(path)
-            copy.setCrs(self.layer.crs())
+        if not self._band.GetMaskFlags() & gdal.GMF_PER_DATASET:
+            return self.layer.clone()
+        path = QgsProcessingUtils.generateTempFilename("masked.vrt")
+        with gdal_errors(self.layer.name()):
+            gdal.Warp(path, self.dataset, format="VRT", outputType=gdal.GDT_Float64, dstNodata="nan")
+        copy = QgsRasterLayer(path)
+        copy.setCrs(self.layer.crs())
         return copy
 
     def _statistics(self, table: Table, raster: QgsRasterLayer, statistic: Any) -> Floats:

@@ -16,7 +16,6 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +27,7 @@ from spatialregression.core.cleaning import build_sample
 from spatialregression.core.columns import Columns
 from spatialregression.core.evaluation import cross_validate
 from spatialregression.core.fitting import Recipe
-from spatialregression.core.models.table import MODELS, SEVEN
+from spatialregression.core.models.table import SEVEN, import_estimators, model_specs
 from spatialregression.core.progress import running
 from spatialregression.core.synthetic import simulate_autocorrelation, simulate_heterogeneity
 from spatialregression.core.validation import Validation
@@ -92,8 +91,7 @@ def validate(folder: Path, name: str, models: list[str], seed: int) -> Run:
     columns = Columns({name: table[name].to_numpy() for name in table})
     sample = build_sample(columns, table[["x", "y"]].to_numpy(float), target, covariates, fold_field="fold")
     folds = Validation("field").split(sample.coords, sample.fold_ids)
-    for model in models:
-        import_module(f"spatialregression.core.models.{MODELS[model].estimator.split(':')[0]}")
+    import_estimators(model_specs(models))
     start = time.process_time()
     with running(threads=1):
         validated, failed = cross_validate([Recipe(model, seed=seed) for model in models], sample, folds)

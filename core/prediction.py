@@ -102,8 +102,12 @@ class Predictor:
 
     def _is_remote(self, coords: Floats) -> Bools:
         """No validation has tested the model so far away, however usual the covariates are."""
-        low, high = self.fit.sample.coords.min(axis=0), self.fit.sample.coords.max(axis=0)
+        low, high = self._sampled_box
         return np.linalg.norm(coords - np.clip(coords, low, high), axis=1) > np.linalg.norm(high - low)
+
+    @cached_property
+    def _sampled_box(self) -> tuple[Floats, Floats]:
+        return self.fit.sample.coords.min(axis=0), self.fit.sample.coords.max(axis=0)
 
     @cached_property
     def _quantiles(self) -> LocalQuantiles:

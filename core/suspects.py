@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .arrays import Floats
 from .columns import shown
 from .sample import Sample
 from .sites import MANY_REPEATS, site_ids
@@ -13,25 +14,29 @@ _RANKED_ROWS = 10_000
 
 def suspect_covariates(sample: Sample) -> list[str]:
     warnings = []
+    table_order, target_ranks = np.argsort(sample.rows), _ranks(sample.y)
     for covariate, values in zip(sample.covariates, sample.values.T):
         if covariate.classes or len(values) < 10:
             continue
         whole_and_distinct = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
-        in_table_order = (np.diff(values[np.argsort(sample.rows)]) > 0).all()
+        in_table_order = (np.diff(values[table_order]) > 0).all()
         if whole_and_distinct and (in_table_order or np.ptp(values) < 1.2 * sample.n_input):
             warnings.append(
                 f"{shown(covariate.name)} looks like a row number or an ID, which explains nothing at new places; "
                 "consider removing it."
             )
         # Ranks also catch the target's logarithm and the like.
-        some = slice(None, None, len(values) // _RANKED_ROWS + 1)
-        ranks = [np.searchsorted(np.sort(column[some]), column[some]).astype(float) for column in (values, sample.y)]
-        if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(ranks[0], ranks[1])[0, 1])) > 0.995:
+        if max(abs(np.corrcoef(values, sample.y)[0, 1]), abs(np.corrcoef(_ranks(values), target_ranks)[0, 1])) > 0.995:
             warnings.append(
                 f"{shown(covariate.name)} all but equals the target; if it was derived from it, the scores are far "
                 "too good, so remove it."
             )
     return warnings
+
+
+def _ranks(column: Floats) -> Floats:
+    some = column[:: len(column) // _RANKED_ROWS + 1]
+    return np.searchsorted(np.sort(some), some).astype(float)
 
 
 def suspect_locations(sample: Sample) -> list[str]:

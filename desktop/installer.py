@@ -68,7 +68,8 @@ class Survey:
 
 
 def installed_extras() -> set[str]:
-    return {package.extra for package in PACKAGES if package.extra and package not in site.absent()}
+    absent = site.absent()
+    return {package.extra for package in PACKAGES if package.extra and package not in absent}
 
 
 def install(profile: Path, survey: Survey, extras: Collection[str] = ()) -> bool:

@@ -120,8 +120,9 @@ class Evened:
     def __init__(self, X: Floats) -> None:
         self.tame = Tamer(X)
         self.warps = [Unskew(column) for column in self.tame(X).T]
-        self.centre, self.scale = centre_and_scale(self._warp(X))
-        standard = (self._warp(X) - self.centre) / self.scale
+        warped = self._warp(X)
+        self.centre, self.scale = centre_and_scale(warped)
+        standard = (warped - self.centre) / self.scale
         pairs = np.triu_indices(X.shape[1], 1)
         correlation = (standard.T @ standard / len(X))[pairs]
         strongest = np.argsort(-np.abs(correlation), kind="stable")

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from ..arrays import Floats, blocks, centre_and_scale, independent_columns
+from ..columns import shown
 from ..progress import checkpoint
 from ..significance import normal_p
 
@@ -53,7 +54,7 @@ class Design:
 
     def warnings(self, names: Sequence[str]) -> list[str]:
         return [
-            f"{name!r} is constant or follows from the other covariates, so it is left out."
+            f"{shown(name)} is constant or follows from the other covariates, so it is left out."
             for name, kept in zip(names, self.kept)
             if not kept
         ]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..columns import shown
 from ..errors import InputError
 from ..geometry import Neighbours
 from ..weights import lag_at, spatial_weights
@@ -94,7 +95,7 @@ class OLS(SpatialModel):
         inflated = [name for name, vif in zip(self.design_.kept_names(names), self._inflation()) if vif > _HIGH_VIF]
         if inflated:
             found.append(
-                f"Other covariates carry much the same information as {', '.join(map(repr, inflated))} "
+                f"Other covariates carry much the same information as {', '.join(map(shown, inflated))} "
                 f"(VIF above {_HIGH_VIF}), so the separate effects are uncertain; drop one of them if you need the "
                 "coefficients."
             )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from ..arrays import Floats
+from ..columns import shown
 from ..errors import InputError
 from ..geometry import straight_distance
 from ..gwr.design import Design
@@ -226,8 +227,8 @@ class LocalModel(SpatialModel):
             missing = int(np.isnan(local.coefficients[:, place]).sum())
             if missing:
                 messages.append(
-                    f"{name!r} does not vary enough around {missing:,} of {rows:,} features, so its coefficient is "
-                    "empty there; a larger bandwidth would fill it in."
+                    f"{shown(name)} does not vary enough around {missing:,} of {rows:,} features, so its coefficient "
+                    "is empty there; a larger bandwidth would fill it in."
                 )
         collinear = int((local.condition > MOST_CONDITION).sum())
         if collinear:

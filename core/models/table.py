@@ -33,6 +33,8 @@ class ModelSpec:
     surfaces: bool = False
     numbers: tuple[str, ...] = ()  # the keys of its estimator's `numbers`
     extras: tuple[str, ...] = ()  # per-row inputs that its `fit` takes
+    local_importance: bool = False
+    prediction_fields: tuple[str, ...] = ()  # the keys of its estimator's `prediction_fields`
 
     def build(self, params: Mapping[str, Any] | None = None, seed: int = 0) -> SpatialModel:
         module, name = self.estimator.split(":")
@@ -208,6 +210,7 @@ _SPECS = (
         "(Wiedemann et al. 2023).",
         _LOCAL_FOREST,
         needs_covariates=True,
+        local_importance=True,
     ),
     ModelSpec(
         "kriging",
@@ -219,6 +222,7 @@ _SPECS = (
         "A trend plus ordinary kriging of its residuals, out of bag for a forest, with the variogram fitted by "
         "weighted least squares (Wiedemann et al. 2023).",
         _KRIGING,
+        prediction_fields=("pred_var",),
     ),
     ModelSpec(
         "mgwr",
@@ -298,6 +302,7 @@ _SPECS = (
             ),
         ),
         needs_covariates=True,
+        local_importance=True,
     ),
     _learner("gbm", "Gradient boosting", 46, "the number of trees"),
     _learner("rftuned", "Tuned random forest", 42, "the covariates per split"),
@@ -323,6 +328,11 @@ MODELS: dict[str, ModelSpec] = {spec.id: spec for spec in _SPECS}
 SEVEN = ("ols", "slx", "gwr", "rf", "rfcoords", "spatialrf", "kriging")
 LEARNERS = tuple(spec.id for spec in _SPECS if "learner" in spec.fixed)
 GWR_FAMILIES = {"gaussian": "gwr", "poisson": "gwrpoisson", "logistic": "gwrlogistic"}
+
+
+def explained_ids(ids: Iterable[str]) -> str:
+    """What each id stands for, as help for a list of choices."""
+    return " ".join(f"{id}: {MODELS[id].title}." for id in ids)
 
 
 def import_estimators(specs: Iterable[ModelSpec]) -> None:

@@ -14,7 +14,7 @@ from spatialregression.core.cleaning import build_sample
 from spatialregression.core.columns import Columns
 from spatialregression.core.comparison import compare
 from spatialregression.core.fitting import Recipe
-from spatialregression.core.models.table import LEARNERS, MODELS, SEVEN
+from spatialregression.core.models.table import LEARNERS, MODELS, SEVEN, import_estimators, model_specs
 from spatialregression.core.progress import running
 from spatialregression.core.results import Wanted
 from spatialregression.core.sample import Sample
@@ -42,8 +42,7 @@ def sample_of(data: Data, with_folds: bool = False) -> Sample:
 
 def import_models(ids: Iterable[str]) -> None:
     """Imports are no part of the work, for us or for a peer."""
-    for id in ids:
-        MODELS[id].build()
+    import_estimators(model_specs(ids))
     for module in ("scipy.optimize", "scipy.fft", "scipy.stats"):
         import_module(module)
 
