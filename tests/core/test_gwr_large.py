@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from forest_support import CancelAfter
 from gwr_support import every_weighting, projections, simulated, stacked, weights
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -10,7 +11,7 @@ from spatialregression.core.geometry import geocentric
 from spatialregression.core.gwr.regression import TOLERANCE, LocalRegression
 from spatialregression.core.models import gwr
 from spatialregression.core.models.gwr import GWR
-from spatialregression.core.progress import Monitor, running
+from spatialregression.core.progress import running
 
 ROWS, NAMES = 6000, ["a", "b"]
 
@@ -99,12 +100,5 @@ def test_threads_row_order_and_other_points_change_nothing(bandwidth_type):
 
 
 def test_cancel_stops_the_search():
-    class Impatient(Monitor):
-        asked = 0
-
-        def cancelled(self):
-            self.asked += 1
-            return self.asked > 50
-
-    with pytest.raises(Cancelled), running(Impatient(), threads=2):
+    with pytest.raises(Cancelled), running(CancelAfter(50), threads=2):
         GWR().fit(*simulated(ROWS))

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from forest_support import CancelAfter
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.kernel_ridge import KernelRidge
@@ -17,7 +18,7 @@ from spatialregression.core.models.cubist_rules import CubistRules
 from spatialregression.core.models.learners import Learner, _test_rows
 from spatialregression.core.models.network import Network
 from spatialregression.core.models.table import LEARNERS, MODELS
-from spatialregression.core.progress import Monitor, running
+from spatialregression.core.progress import running
 from support import case
 
 
@@ -154,14 +155,7 @@ def test_without_its_package_cubist_raises_import_error(monkeypatch):
 
 
 def test_cancel_reaches_the_search(learner):
-    class Impatient(Monitor):
-        asked = 0
-
-        def cancelled(self):
-            self.asked += 1
-            return self.asked > 5
-
-    with running(Impatient(), threads=1), pytest.raises(Cancelled):
+    with running(CancelAfter(5), threads=1), pytest.raises(Cancelled):
         Learner(learner).fit(*TRAINING)
 
 
